@@ -1,0 +1,1 @@
+"""Reading and writing audio, its metadata, and finding takes."""

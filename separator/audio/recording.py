@@ -1,0 +1,64 @@
+"""A take as the rest of the package sees it: channels on one timeline, read in any order."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from separator.dsp.threads import spans
+
+BLOCK_VALUES = 2**21  # samples times channels in a streamed block
+
+
+@dataclass(frozen=True)
+class Track:
+    """A named mono or stereo track, and the channels of the take that hold it."""
+
+    name: str
+    channels: tuple[int, ...]
+
+
+class Recording(Protocol):
+    """Random access to a take."""
+
+    @property
+    def rate(self) -> int: ...
+
+    @property
+    def samples(self) -> int: ...
+
+    @property
+    def tracks(self) -> tuple[Track, ...]: ...
+
+    def read(self, start: int, stop: int) -> np.ndarray:
+        """Finite float32 (channels, stop - start), in any memory order. Callers do not write to it."""
+
+
+def channel_count(recording: Recording) -> int:
+    return sum(len(track.channels) for track in recording.tracks)
+
+
+def blocks(recording: Recording) -> Iterator[np.ndarray]:
+    """The whole take, in order, in blocks of bounded size."""
+    for span in spans(recording.samples, BLOCK_VALUES // channel_count(recording)):
+        yield recording.read(span.start, span.stop)
+
+
+@dataclass(frozen=True)
+class ArrayRecording:
+    """A take that is already in memory, as (channels, samples)."""
+
+    audio: np.ndarray
+    rate: int
+
+    @property
+    def samples(self) -> int:
+        return self.audio.shape[1]
+
+    @property
+    def tracks(self) -> tuple[Track, ...]:
+        return tuple(Track(f"Track {i + 1}", (i,)) for i in range(len(self.audio)))
+
+    def read(self, start: int, stop: int) -> np.ndarray:
+        return self.audio[:, start:stop].astype(np.float32, copy=False)

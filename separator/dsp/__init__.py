@@ -1,0 +1,1 @@
+"""The STFT, threads and compiled kernels."""

@@ -1,0 +1,68 @@
+"""The short-time Fourier transform that every method and model shares.
+
+Spectra are complex64, shaped (frames, channels, bins), and scaled so that white noise of variance v has
+power v in every bin. Synthesis uses the least-squares dual window (Griffin and Lim, 1984).
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+
+def window_near(samples: float, *, limit: float = np.inf) -> int:
+    """The FFT-friendly window (2^k or 3 * 2^k) nearest to ``samples``, whose latency is within ``limit``."""
+    sizes = np.sort(np.outer([2, 3], 2 ** np.arange(3, 19)).ravel())
+    sizes = sizes[sizes <= max(limit + 1, sizes[0])]
+    return int(sizes[np.abs(np.log(sizes / samples)).argmin()])
+
+
+@dataclass(frozen=True)
+class Framing:
+    """Hann windows of ``window`` samples, ``hop`` apart. The hop divides the window."""
+
+    window: int
+    hop: int
+
+    @property
+    def bins(self) -> int:
+        return self.window // 2 + 1
+
+    @cached_property
+    def _analysis(self) -> np.ndarray:
+        hann = np.sin(np.pi * np.arange(self.window) / self.window) ** 2
+        return (hann / np.sqrt(np.mean(hann**2))).astype(np.float32)
+
+    @cached_property
+    def _synthesis(self) -> np.ndarray:
+        parts = self._analysis.reshape(-1, self.hop)
+        return (parts / (parts**2).sum(axis=0)).ravel()
+
+    def count(self, samples: int) -> int:
+        """How many whole frames fit in ``samples``."""
+        return max(0, (samples - self.window) // self.hop + 1)
+
+    def cover(self, frames: slice) -> slice:
+        """The samples that a run of frames spans."""
+        return slice(frames.start * self.hop, (frames.stop - 1) * self.hop + self.window)
+
+    def analyse(self, x: np.ndarray) -> np.ndarray:
+        """(channels, samples) to (frames, channels, bins), for every whole frame and with no padding."""
+        frames = sliding_window_view(x, self.window, axis=-1)[:, :: self.hop].transpose(1, 0, 2)
+        windowed = np.multiply(frames, self._analysis, dtype=np.float32, order="C")
+        # With any `norm` but the default, NumPy stays in single precision and is five times as fast.
+        return np.fft.rfft(windowed, norm="ortho")
+
+    def synthesise(self, spectra: np.ndarray) -> np.ndarray:
+        """(frames, channels, bins) to windowed (frames, channels, window), ready for `overlap_add`."""
+        frames = np.fft.irfft(spectra, self.window, norm="ortho")
+        frames *= self._synthesis
+        return frames
+
+    def overlap_add(self, frames: np.ndarray, out: np.ndarray) -> None:
+        """Add frames into ``out`` (channels, samples) oldest first, so sums do not depend on batching."""
+        count, channels, _ = frames.shape
+        for offset in range(self.window - self.hop, -1, -self.hop):
+            target = out[:, offset : offset + count * self.hop].reshape(channels, count, self.hop)
+            target += frames[:, :, offset : offset + self.hop].transpose(1, 0, 2)

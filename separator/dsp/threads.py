@@ -1,0 +1,43 @@
+"""One pool of threads for work that releases the interpreter lock: FFTs, BLAS and compiled kernels.
+
+Work is always cut by its size and never by the number of threads, so results do not depend on the machine.
+"""
+
+import os
+import threading
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_NAME = "separator-maths"
+
+
+def cores() -> int:
+    """The number of cores that this process may run on."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+@cache
+def _pool(_process: int) -> ThreadPoolExecutor:
+    """Keyed by process, since a forked child inherits a pool without its threads."""
+    return ThreadPoolExecutor(min(cores(), 8), _NAME)
+
+
+def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """``[function(item) for item in items]`` on all cores. Nested calls run in the calling thread."""
+    items = list(items)
+    if len(items) < 2 or threading.current_thread().name.startswith(_NAME):
+        return [function(item) for item in items]
+    return list(_pool(os.getpid()).map(function, items))
+
+
+def spans(total: int, size: int) -> list[slice]:
+    """``range(total)`` cut into slices of at most ``size``."""
+    size = max(size, 1)
+    return [slice(start, min(start + size, total)) for start in range(0, total, size)]

@@ -1,0 +1,1 @@
+"""The separation methods, and the choice among them."""

@@ -1,0 +1,50 @@
+"""The fitted model: plain data with a block-wise transform."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from separator.audio.recording import ArrayRecording, blocks
+from separator.model.stages import Stage
+from separator.model.stream import Stream
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Model:
+    """What a fit learned about a set of microphones.
+
+    Attributes
+    ----------
+    method : "fastica", "room" or "bleed"
+    rate : sample rate in Hz
+    channels : number of input channels, used or not
+    used : the input channels that the first stage sees
+    mics : for each output, the input channel whose level and polarity it has; ascending
+    stages : the filters, in order
+    dependence : what the outputs still shared on the fitted take, from 0 to 1; other takes are held to it
+    """
+
+    method: str
+    rate: int
+    channels: int
+    used: tuple[int, ...]
+    mics: tuple[int, ...]
+    stages: tuple[Stage, ...]
+    dependence: float = 0.0
+
+    def stream(self) -> Stream:
+        """A new stream for live audio."""
+        return Stream(self.stages, self.channels, self.used)
+
+    def transform_blocks(self, audio: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+        """(channels, n) blocks of one take to (stems, m) blocks, with no delay and the same total length."""
+        return self.stream().aligned(audio)
+
+    def transform(self, x: np.ndarray) -> np.ndarray:
+        """(channels, samples) to float32 (stems, samples)."""
+        stems, done = np.empty((len(self.mics), x.shape[1]), np.float32), 0
+        for block in self.transform_blocks(blocks(ArrayRecording(x, self.rate))):
+            stems[:, done : done + block.shape[1]] = block
+            done += block.shape[1]
+        return stems

@@ -1,0 +1,99 @@
+"""Running a model's stages on audio as it arrives. Offline separation is this stream, less its delay."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+
+from separator.dsp.threads import spans, thread_map
+from separator.errors import InputError
+from separator.model.stages import Matrix, Spectral, Stage
+
+_BATCH_VALUES = 2**18  # windowed samples that one thread filters at a time; they should stay in cache
+
+
+class _SpectralRunner:
+    """Turns blocks into frames and back. Output has no delay, but comes only when its frames are whole."""
+
+    def __init__(self, stage: Spectral) -> None:
+        self._stage, self._framing = stage, stage.framing
+        overlap = stage.window - stage.hop
+        self._pending = np.zeros((stage.inputs, overlap + stage.past * stage.hop), np.float32)
+        self._tail = np.zeros((stage.outputs, overlap), np.float32)
+        self._lead_in = overlap  # output still to come from before the first sample
+
+    def __call__(self, block: np.ndarray) -> np.ndarray:
+        stage, framing = self._stage, self._framing
+        context = stage.past + stage.future
+        audio = np.empty((stage.inputs, self._pending.shape[1] + block.shape[1]), np.float32)
+        np.concatenate([self._pending, block], axis=1, out=audio)
+        count = max(0, framing.count(audio.shape[1]) - context)
+        done = count * stage.hop
+        self._pending = audio[:, done:]
+        if not count:
+            return self._tail[:, :0]
+
+        def run(frames: slice) -> np.ndarray:
+            spectra = framing.analyse(audio[:, framing.cover(slice(frames.start, frames.stop + context))])
+            return framing.synthesise(stage.filter(spectra))
+
+        out = np.zeros((stage.outputs, done + self._tail.shape[1]), np.float32)
+        out[:, : self._tail.shape[1]] = self._tail
+        batches = spans(count, max(_BATCH_VALUES // (stage.window * stage.inputs), 8 * context))
+        for batch, frames in zip(batches, thread_map(run, batches), strict=True):
+            framing.overlap_add(frames, out[:, framing.cover(batch)])
+        self._tail = out[:, done:]
+        skip = min(self._lead_in, done)
+        self._lead_in -= skip
+        return out[:, skip:done]
+
+
+class Stream:
+    """Separates blocks of any size. Made by `Model.stream`.
+
+    Attributes
+    ----------
+    latency : int
+        Samples by which the stems lag the input.
+    """
+
+    def __init__(self, stages: Sequence[Stage], channels: int, used: Sequence[int]) -> None:
+        self.latency = sum(stage.latency for stage in stages)
+        self._channels = channels
+        self._used = slice(None) if list(used) == list(range(channels)) else list(used)
+        self._runners = [
+            s.unmixing.__matmul__ if isinstance(s, Matrix) else _SpectralRunner(s) for s in stages
+        ]
+        self._ready = np.zeros((stages[-1].outputs, self.latency), np.float32)
+
+    def _advance(self, block: np.ndarray) -> np.ndarray:
+        block = np.asarray(block, dtype=np.float32)
+        if block.ndim != 2 or len(block) != self._channels:
+            raise InputError(f"the model takes ({self._channels} channels, samples), not {block.shape}")
+        block = block[self._used]
+        for runner in self._runners:
+            block = runner(block)
+        return block
+
+    def process(self, block: np.ndarray) -> np.ndarray:
+        """(channels, n) in, (stems, n) out: the offline result, `latency` samples late."""
+        if not np.isfinite(block).all():
+            raise InputError("the block holds NaN or infinite samples")
+        fresh = self._advance(block)
+        ready = np.concatenate([self._ready, fresh], axis=1) if fresh.size else self._ready
+        size = np.shape(block)[1]
+        self._ready = ready[:, size:]
+        return ready[:, :size]
+
+    def flush(self) -> np.ndarray:
+        """The last `latency` samples of the stems, once the input has ended."""
+        return self.process(np.zeros((self._channels, self.latency), np.float32))
+
+    def aligned(self, blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+        """Stems for a whole take on a new stream: no delay and the exact length, in blocks of varying size."""
+        owed = 0
+        for block in blocks:
+            stems = self._advance(block)
+            owed += block.shape[1] - stems.shape[1]
+            yield stems
+        if owed:
+            yield self._advance(np.zeros((self._channels, self.latency), np.float32))[:, :owed]

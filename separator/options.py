@@ -1,0 +1,82 @@
+"""What a user may say about a fit. Every field has a default that needs no tuning."""
+
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from separator.errors import UsageError
+
+Method = Literal["auto", "fastica", "room", "bleed"]
+ContrastName = Literal["logcosh", "kurtosis", "gauss"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """Settings of a fit. Channels are counted from 0 here, and from 1 on the command line.
+
+    Attributes
+    ----------
+    method : "auto", "fastica", "room" or "bleed"
+    sources : number of stems; estimated if None
+    contrast : FastICA's G; log cosh if None. Implies ``method="fastica"``.
+    refine : False gives textbook FastICA alone. Implies ``method="fastica"``.
+    denoise : False leaves out the Wiener stages, so the output is strictly linear
+    groups : channels that share an instrument. Implies ``method="bleed"``.
+    strength : how hard bleed is removed, from 0 (untouched) through 1 (least error) to 2
+    channels : the channels to use, in place of those that screening would keep
+    max_latency : longest delay of a live stream, in milliseconds
+    seed : start of the random generator
+    """
+
+    method: Method = "auto"
+    sources: int | None = None
+    contrast: ContrastName | None = None
+    refine: bool = True
+    denoise: bool = True
+    groups: tuple[tuple[int, ...], ...] = ()
+    strength: float = 1.0
+    channels: tuple[int, ...] | None = None
+    max_latency: float | None = None
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        grouped = [channel for group in self.groups for channel in group]
+        rules = [
+            (self.method in get_args(Method), f"method must be one of {', '.join(get_args(Method))}"),
+            (
+                self.contrast in (None, *get_args(ContrastName)),
+                f"contrast must be one of {', '.join(get_args(ContrastName))}",
+            ),
+            (self.sources is None or self.sources >= 1, "sources must be 1 or more"),
+            (0 <= self.strength <= 2, "strength must be between 0 and 2"),
+            (self.max_latency is None or self.max_latency >= 0, "max latency cannot be negative"),
+            (self.seed >= 0, "seed cannot be negative"),
+            (len(grouped) == len(set(grouped)), "a channel can be in one group only"),
+            (
+                len(self._methods_asked()) <= 1,
+                "contrast and no-refine belong to the fastica method, and groups to the bleed method",
+            ),
+            (
+                self.sources is None or self.forced_method != "bleed",
+                "the bleed method gives one stem a track, so it takes no source count",
+            ),
+        ]
+        for holds, rule in rules:
+            if not holds:
+                raise UsageError(rule)
+
+    def _methods_asked(self) -> set[str]:
+        asked = {
+            self.method: self.method != "auto",
+            "fastica": self.method == "fastica" or self.contrast is not None or not self.refine,
+            "bleed": self.method == "bleed" or bool(self.groups),
+        }
+        return {method for method, wanted in asked.items() if wanted}
+
+    @property
+    def forced_method(self) -> str | None:
+        """The method that these options name or imply, or None if the audio is to decide."""
+        return min(self._methods_asked(), default=None)
+
+    def latency_limit(self, rate: int) -> float:
+        """The most samples by which a stream may lag."""
+        return float("inf") if self.max_latency is None else self.max_latency * rate / 1000
