@@ -89,7 +89,7 @@ class Stream:
         return self.process(np.zeros((self._channels, self.latency), np.float32))
 
     def aligned(self, blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
-        """Stems for a whole take on a new stream: no delay and the exact length, in blocks of varying size."""
+        """A whole take through a new stream: no delay and the exact length, in blocks of varying size."""
         owed = 0
         for block in blocks:
             stems = self._advance(block)
