@@ -1,0 +1,55 @@
+"""The command line. Nothing here or in a command's module imports NumPy until the command runs."""
+
+import io
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from separator import __version__
+from separator.cli.console import say
+from separator.cli.separate import separate
+from separator.errors import SeparatorError, UsageError
+
+_BLAS_THREADS = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,  # Rich's help pages take longer to import than all the rest
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+for command in (separate,):
+    app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"separator {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Turn multi-microphone recordings into stems.
+
+    Start with: separator separate RECORDINGS -o STEMS
+    """
+
+
+def main() -> None:
+    """Run a command. Exit 0: every take done. 1: some take failed. 2: wrong usage."""
+    os.environ.update(dict.fromkeys(_BLAS_THREADS, "1"))  # the package's own threads fill the cores
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        app(prog_name="separator")
+    except (SeparatorError, OSError) as error:
+        say(error, label="error")
+        sys.exit(2 if isinstance(error, UsageError) else 1)

@@ -1,0 +1,29 @@
+"""Printing. Results go to stdout and messages to stderr; users' text is never markup or a terminal code."""
+
+import re
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: object) -> str:
+    """``text`` with control codes and undecodable bytes spelled out."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], str(text))
+
+
+def console(*, stderr: bool = False) -> "Console":
+    """A console that takes strings literally. Pass users' text through `printable` first."""
+    from rich.console import Console
+
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+
+
+def say(message: object, *, label: str = "") -> None:
+    """One unwrapped line on stderr, after a label such as "error" or "warning"."""
+    import typer
+
+    prefix = typer.style(f"{label}: ", fg="red" if label == "error" else "yellow") if label else ""
+    typer.echo(prefix + printable(message), err=True)
