@@ -1,0 +1,1 @@
+"""Measuring separation: synthetic sources, simulated scenes, metrics and the study of contrasts."""
