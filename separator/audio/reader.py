@@ -1,24 +1,60 @@
 """A take's files as one `Recording`."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import numpy as np
-import soundfile as sf
 
-from separator.audio.recording import ArrayRecording, Recording
-from separator.audio.takes import Take
+from separator.audio.files import FileError, blaming, probe
+from separator.audio.limits import check_limits
+from separator.audio.sources import Joined, Resampled, Source, open_file
+from separator.audio.timeline import Lane, Take
+from separator.errors import InputError
+
+
+class TakeRecording:
+    """A take's lanes on one timeline, at one rate. Any thread may read it."""
+
+    def __init__(self, take: Take, stack: ExitStack) -> None:
+        self.rate, self.tracks, self.warnings = take.rate, take.tracks, take.warnings
+        self._channels = take.channels
+        self._lanes: list[tuple[slice, Source]] = []
+        first = 0
+        for lane, offset in zip(take.lanes, take.offsets, strict=True):
+            parts = []
+            for file in lane.files:
+                part, warnings = open_file(file, stack)
+                parts.append(part)
+                self.warnings += warnings
+            if lane.first.rate != self.rate:
+                parts = [Resampled(Joined(parts), lane.first.rate, self.rate)]
+            self._lanes.append((slice(first, first + lane.channels), Joined(parts, offset)))
+            first += lane.channels
+        self.samples = max(source.frames for _, source in self._lanes)
+
+    def read(self, start: int, stop: int) -> np.ndarray:
+        """Finite float32 (channels, stop - start)."""
+        audio = np.empty((self._channels, min(stop, self.samples) - start), np.float32)
+        for channels, source in self._lanes:
+            source.fill(audio[channels], start)
+        return audio
+
+
+@contextmanager
+def open_take(take: Take) -> Iterator[TakeRecording]:
+    """Open a take. An `InputError` raised inside the ``with`` block gains the take's file name."""
+    if take.error:
+        raise FileError(take.error)
+    with blaming(take.label), ExitStack() as stack:
+        check_limits(take.channels, take.rate, round(take.seconds * take.rate))
+        recording = TakeRecording(take, stack)
+        if not recording.samples:
+            raise InputError("is too short: it holds no audio")
+        yield recording
 
 
 def read_audio(path: Path) -> tuple[np.ndarray, int]:
     """One whole file as float32 (channels, samples), and its rate."""
-    audio, rate = sf.read(path, dtype="float32", always_2d=True)
-    return audio.T, rate
-
-
-@contextmanager
-def open_take(take: Take) -> Iterator[Recording]:
-    """Open a take. An `InputError` raised inside the ``with`` block gains the take's file name."""
-    files = [read_audio(path) for path in take.paths]
-    yield ArrayRecording(np.concatenate([audio for audio, _ in files]), files[0][1])
+    with open_take(Take(path.stem, (Lane((probe(path),)),))) as recording:
+        return recording.read(0, recording.samples), recording.rate

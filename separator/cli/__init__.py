@@ -2,13 +2,16 @@
 
 import io
 import os
+import signal
 import sys
 from typing import Annotated
 
 import typer
 
 from separator import __version__
-from separator.cli.console import say
+from separator.batch.compiling import watch_compiler
+from separator.cli.apply import apply
+from separator.cli.console import announce_compiling, say
 from separator.cli.separate import separate
 from separator.errors import SeparatorError, UsageError
 
@@ -21,7 +24,7 @@ app = typer.Typer(
     rich_markup_mode=None,  # Rich's help pages take longer to import than all the rest
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in (separate,):
+for command in (separate, apply):
     app.command()(command)
 
 
@@ -48,6 +51,8 @@ def main() -> None:
     os.environ.update(dict.fromkeys(_BLAS_THREADS, "1"))  # the package's own threads fill the cores
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that a run tidies up
+    watch_compiler(announce_compiling)
     try:
         app(prog_name="separator")
     except (SeparatorError, OSError) as error:

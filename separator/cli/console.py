@@ -1,6 +1,8 @@
 """Printing. Results go to stdout and messages to stderr; users' text is never markup or a terminal code."""
 
 import re
+import sys
+from functools import cache
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -23,7 +25,10 @@ def console(*, stderr: bool = False) -> "Console":
 
 def say(message: object, *, label: str = "") -> None:
     """One unwrapped line on stderr, after a label such as "error" or "warning"."""
-    import typer
+    print(f"{label}: " * bool(label) + printable(message), file=sys.stderr)
 
-    prefix = typer.style(f"{label}: ", fg="red" if label == "error" else "yellow") if label else ""
-    typer.echo(prefix + printable(message), err=True)
+
+@cache
+def announce_compiling() -> None:
+    """Say, once, why this run is slow."""
+    say("Compiling for this machine. This takes a few seconds, on the first run only.")

@@ -1,36 +1,86 @@
 """``separator separate``."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from separator.batch.settings import FitRequest, Output
+from separator.cli import flags
 from separator.options import ContrastName, Method, Options
 
 
 def separate(
-    paths: list[Path],
-    out: Annotated[Path, typer.Option("--out", "-o")] = Path("stems"),
-    method: Method = "auto",
-    sources: int | None = None,
-    contrast: ContrastName | None = None,
-    refine: bool = True,
-    denoise: bool = True,
-    report: bool = True,
-    seed: int = 0,
+    paths: flags.Paths,
+    out: flags.Out = flags.DEFAULT_OUT,
+    method: Annotated[
+        Method,
+        typer.Option(
+            help="fastica for a matrix mix, room for shared mics, bleed for a close mic on each player."
+        ),
+    ] = "auto",
+    sources: Annotated[
+        int | None, typer.Option(metavar="N", help="Number of stems. By default, estimated.")
+    ] = None,
+    contrast: Annotated[
+        ContrastName | None,
+        typer.Option(help="FastICA's G: log cosh y (the default), y^4 or -exp(-y^2/2). Implies fastica."),
+    ] = None,
+    no_refine: Annotated[
+        bool, typer.Option("--no-refine", help="Textbook FastICA alone. Implies fastica.")
+    ] = False,
+    no_denoise: Annotated[
+        bool, typer.Option("--no-denoise", help="Keep the output strictly linear.")
+    ] = False,
+    group: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="LIST",
+            help="Mics on one instrument, such as 3,4 or Kick,Snare. Once for each group. Implies bleed.",
+        ),
+    ] = None,
+    strength: Annotated[
+        float,
+        typer.Option(metavar="X", help="How hard bleed is removed: 0 not at all, 1 least error, 2 most."),
+    ] = 1.0,
+    channels: Annotated[
+        str | None,
+        typer.Option(
+            metavar="LIST",
+            help="Channels to use, such as 1-4,7 or Vocal,Bass. By default, all but dead, copies and mixes.",
+        ),
+    ] = None,
+    max_latency: Annotated[
+        float | None, typer.Option(metavar="MS", help="Longest delay that the model may have in live use.")
+    ] = None,
+    seed: Annotated[int, typer.Option(metavar="N", help="Start of the random generator.")] = 0,
+    takes: flags.Takes = "auto",
+    stem_format: flags.StemFormat = "float",
+    keep_bleed: flags.KeepBleed = False,
+    no_report: flags.NoReport = False,
+    jobs: flags.Jobs = None,
+    scheduler: flags.Scheduler = None,
+    force: flags.Force = False,
+    dry_run: flags.DryRun = False,
 ) -> None:
-    """Separate recordings into stems."""
-    from separator.audio.reader import open_take
-    from separator.audio.takes import find_takes
-    from separator.audio.writer import write_wav
-    from separator.pipeline import fit_recording
+    """Separate recordings into stems.
 
+    Each take gets a folder in DIR with its stems, a report and its model. Running again skips the takes
+    that are unchanged.
+    """
     options = Options(
-        method=method, sources=sources, contrast=contrast, refine=refine, denoise=denoise, seed=seed
+        method=method,
+        sources=sources,
+        contrast=contrast,
+        refine=not no_refine,
+        denoise=not no_denoise,
+        strength=strength,
+        max_latency=max_latency,
+        seed=seed,
     )
-    for take in find_takes(paths):
-        with open_take(take) as recording:
-            model = fit_recording(recording, options).model
-            (out / take.name).mkdir(parents=True, exist_ok=True)
-            for i, stem in enumerate(model.transform(recording.read(0, recording.samples))):
-                write_wav(out / take.name / f"{i + 1:02}-Track.wav", stem, recording.rate)
+    request = FitRequest(options, channels, group or ())
+    output = Output(format=stem_format, keep_bleed=keep_bleed, report=not no_report, force=force)
+    from separator.cli.session import run_session
+
+    run_session(
+        paths, request, output, out, grouping=takes, workers=jobs, scheduler=scheduler, dry_run=dry_run
+    )

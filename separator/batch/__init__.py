@@ -1,0 +1,1 @@
+"""Takes from disk to their output folders: planned, run on one machine or many, and published whole."""

@@ -1,0 +1,39 @@
+"""``separator apply``."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from separator.batch.settings import Output, SavedModel
+from separator.cli import flags
+
+
+def apply(
+    model: Annotated[
+        Path, typer.Argument(metavar="MODEL", readable=False, help="A take's model.npz, or its folder.")
+    ],
+    paths: flags.Paths,
+    out: flags.Out = flags.DEFAULT_OUT,
+    takes: flags.Takes = "auto",
+    stem_format: flags.StemFormat = "float",
+    keep_bleed: flags.KeepBleed = False,
+    no_report: flags.NoReport = False,
+    jobs: flags.Jobs = None,
+    scheduler: flags.Scheduler = None,
+    force: flags.Force = False,
+    dry_run: flags.DryRun = False,
+) -> None:
+    """Use a fitted model on other takes from the same microphones.
+
+    With - as the PATH, it reads audio from stdin and writes the stems to stdout as they come.
+    """
+    from separator.audio.writer import file_digest
+    from separator.model.storage import load_model
+
+    model = model / "model.npz" if model.is_dir() else model
+    saved = SavedModel(load_model(model), model.name, file_digest(model))
+    output = Output(format=stem_format, keep_bleed=keep_bleed, report=not no_report, force=force)
+    from separator.cli.session import run_session
+
+    run_session(paths, saved, output, out, grouping=takes, workers=jobs, scheduler=scheduler, dry_run=dry_run)

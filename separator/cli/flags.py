@@ -1,0 +1,43 @@
+"""Arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from separator.batch.settings import Format
+
+DEFAULT_OUT = Path("stems")
+
+Paths = Annotated[
+    list[Path],
+    typer.Argument(
+        metavar="PATH...", readable=False, help="A file, the tracks of a take, or a tree of sessions."
+    ),
+]
+Out = Annotated[Path, typer.Option("--out", "-o", metavar="DIR", readable=False, help="Where the stems go.")]
+Takes = Annotated[
+    Literal["auto", "file", "folder"],
+    typer.Option(help="What makes a take: worked out from the files, each file, or each folder."),
+]
+StemFormat = Annotated[
+    Format,
+    typer.Option("--format", help="32-bit float WAV, dithered 24- or 16-bit WAV, or 24- or 16-bit FLAC."),
+]
+KeepBleed = Annotated[
+    bool, typer.Option("--keep-bleed", help="Also write what was removed from each track, in bleed/.")
+]
+NoReport = Annotated[bool, typer.Option("--no-report", help="Skip the HTML pages.")]
+Jobs = Annotated[
+    int | None,
+    typer.Option(
+        "--jobs", "-j", min=1, metavar="N", help="Takes at a time. By default, what the machine allows."
+    ),
+]
+Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run the takes on this Dask cluster.")]
+Force = Annotated[
+    bool, typer.Option("--force", help="Redo unchanged takes, and replace files that you have changed.")
+]
+DryRun = Annotated[
+    bool, typer.Option("--dry-run", help="List the takes and their tracks, and write nothing.")
+]

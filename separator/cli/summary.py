@@ -1,0 +1,122 @@
+"""The text that `separate` and `apply` print."""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from separator.audio.timeline import Take
+from separator.batch.job import Job, Outcome
+from separator.cli.console import console, printable, say
+from separator.report.record import StemFile, TakeRecord
+
+_VERDICTS = ("poor", "fair", "good")
+
+
+def _show(line: str) -> None:
+    print(printable(line))
+
+
+def _counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
+
+
+def _clock(seconds: float) -> str:
+    minutes, tenths = divmod(round(seconds * 10), 600)
+    return f"{minutes}:{tenths / 10:04.1f}"
+
+
+def _verdict(record: TakeRecord, stem: StemFile) -> str:
+    return min((record.diagnostics.quality[row].verdict for row in stem.rows), key=_VERDICTS.index)
+
+
+def print_plan(steps: Sequence[tuple[Take, Job | Outcome]], out: Path) -> None:
+    """Each take with its files, and its tracks under the numbers that --channels and --group use."""
+    for take, step in steps:
+        if isinstance(step, Outcome) and step.error:
+            say(step.error, label="error")
+            continue
+        length = f", {_clock(take.seconds)}" if take.seconds else ""
+        state = "unchanged in" if isinstance(step, Outcome) else "to"
+        facts = f"{_counted(take.channels, 'channel')}, {take.rate} Hz{length}"
+        _show(f"{take.name}: {facts}; {state} {out / take.name}")
+        lane_of = [lane for lane in take.lanes for _ in range(lane.channels)]
+        for track in take.tracks:
+            files = dict.fromkeys(
+                file.path.name for channel in track.channels for file in lane_of[channel].files
+            )
+            numbers = ",".join(str(channel + 1) for channel in track.channels)
+            _show(f"  {numbers:>5}  {track.name:<20}  {' + '.join(files)}")
+        for warning in take.warnings:
+            say(f"{take.name}: {warning}", label="warning")
+
+
+def print_troubles(outcome: Outcome) -> None:
+    """A take's error or warnings, on stderr."""
+    if outcome.error:
+        say(outcome.error, label="error")
+    elif outcome.record and outcome.status == "done":
+        record = outcome.record
+        lowered = (
+            [f"All stems were lowered by {-record.gain_db:.2f} dB so that none clips."]
+            if record.gain_db
+            else []
+        )
+        for warning in (*record.warnings, *record.diagnostics.warnings, *lowered):
+            say(f"{outcome.name}: {warning}", label="warning")
+
+
+def _left_out(record: TakeRecord) -> list[str]:
+    names = [track.name for track in record.tracks for _ in track.channels]
+    return [
+        f"channel {i + 1} ({names[i]}): {channel.status}"
+        + (f" of {', '.join(str(other + 1) for other in channel.of)}" if channel.of else "")
+        for i, channel in enumerate(record.diagnostics.channels)
+        if channel.status != "live"
+    ]
+
+
+def _print_take(outcome: Outcome, record: TakeRecord, folder: Path) -> None:
+    if outcome.status == "unchanged":
+        _show(f"{outcome.name}: unchanged, so skipped; its stems are in {folder}. Use --force to redo it.")
+        return
+    stems = _counted(len(record.stems), "stem")
+    _show(f"{outcome.name}: {stems} in {folder}, by the {record.diagnostics.method} method")
+    _show(f"  {record.diagnostics.reason}")
+    width = max(len(stem.file) for stem in record.stems)
+    for stem in record.stems:
+        _show(f"  {stem.file:<{width}}  {_verdict(record, stem)}")
+    for line in _left_out(record):
+        _show(f"  Left out {line}")
+
+
+def _print_table(outcomes: Sequence[Outcome]) -> None:
+    from rich.table import Column, Table
+
+    headings = ("Status", "Length", "Method", "Stems", "Left out")
+    table = Table(Column("Take", overflow="fold"), *headings, box=None, pad_edge=False)
+    for outcome in outcomes:
+        cells = []
+        if record := outcome.record:
+            verdicts = Counter(_verdict(record, stem) for stem in record.stems)
+            stems = ", ".join(f"{verdicts[word]} {word}" for word in reversed(_VERDICTS) if verdicts[word])
+            unused = Counter(c.status for c in record.diagnostics.channels if c.status != "live")
+            left_out = ", ".join(f"{number} {status}" for status, number in unused.items())
+            cells = [_clock(record.samples / record.rate), record.diagnostics.method, stems, left_out]
+        table.add_row(printable(outcome.name), outcome.status, *cells, style="red" if outcome.error else None)
+    console().print(table)
+    totals = Counter(outcome.status for outcome in outcomes)
+    words = {"done": "done", "unchanged": "skipped as unchanged", "failed": "failed"}
+    _show(f"{len(outcomes)} takes: " + ", ".join(f"{totals[s]} {words[s]}" for s in sorted(totals)))
+
+
+def print_outcomes(outcomes: Sequence[Outcome], out: Path, index: Path | None) -> None:
+    """One take in full, or a table of many."""
+    first = outcomes[0]
+    if len(outcomes) > 1:
+        _print_table(outcomes)
+        if index:
+            _show(f"Listen: {index}")
+    elif first.record:
+        _print_take(first, first.record, out / first.name)
+        if "report.html" in first.record.files:
+            _show(f"Listen: {out / first.name / 'report.html'}")
