@@ -4,12 +4,12 @@ import io
 import json
 import math
 import os
+import tokenize
 import zipfile
-import zlib
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 from numpy.lib import format as npy
@@ -17,18 +17,48 @@ from numpy.lib import format as npy
 from separator.errors import InputError, OutputError
 from separator.model.fitted import Model
 from separator.model.plain import check_version, from_plain, to_plain
-from separator.model.stages import Stage
+from separator.model.stages import Matrix, Stage
+from separator.options import Method
 
 FORMAT_VERSION = 1
 
 # Named, not imported: a stage's module may load the compiler, which a plain matrix should not wait for.
 _STAGES = {
     "matrix": "separator.model.stages:Matrix",
+    "wiener": "separator.model.wiener:Wiener",
 }
+_MOST_CHANNELS = 1024
+_MOST_STAGES = 16
+_LONGEST_WINDOW = 2**20
+_MOST_OVERLAP = 64  # hops in a window
+
+# What zipfile, NumPy's header parser, json and the stages' own checks raise on bytes that are not a model.
+_DAMAGE = (
+    zipfile.BadZipFile,
+    tokenize.TokenError,
+    ArithmeticError,
+    EOFError,
+    LookupError,
+    RuntimeError,
+    SyntaxError,
+    TypeError,
+    ValueError,
+)
 
 
 def save_model(model: Model, path: str | os.PathLike[str]) -> None:
-    """Write a model to ``path``. The same model always gives the same bytes."""
+    """Write a model to a file. The same model always gives the same bytes.
+
+    Parameters
+    ----------
+    model : Model
+    path : where to write it, by convention ending in ``.npz``
+
+    Raises
+    ------
+    OutputError
+        If the file cannot be written.
+    """
     arrays, stages = {}, []
     for index, stage in enumerate(model.stages):
         values = {field.name: getattr(stage, field.name) for field in fields(stage)}
@@ -40,8 +70,8 @@ def save_model(model: Model, path: str | os.PathLike[str]) -> None:
     try:
         with zipfile.ZipFile(path, "w") as archive:
             for name, array in {"header": np.array(text.encode()), **arrays}.items():
-                member = zipfile.ZipInfo(f"{name}.npy")
-                member.create_system = 3
+                member = zipfile.ZipInfo(f"{name}.npy")  # dated 1980, not today
+                member.create_system = 3  # else it names the system that wrote it
                 with archive.open(member, "w", force_zip64=True) as file:
                     npy.write_array(file, array, version=(1, 0), allow_pickle=False)
     except OSError as error:
@@ -49,30 +79,100 @@ def save_model(model: Model, path: str | os.PathLike[str]) -> None:
 
 
 def load_model(path: str | os.PathLike[str]) -> Model:
-    """Read a model that `save_model` wrote."""
+    """Read a model that `save_model` or ``separator separate`` wrote. No code in the file is ever run.
+
+    Parameters
+    ----------
+    path : a ``model.npz``
+
+    Raises
+    ------
+    InputError
+        If the file is missing, is not a model, is damaged or comes from a newer version.
+
+    Examples
+    --------
+    >>> model = load_model("stems/soundcheck/model.npz")
+    >>> stems = model.transform(x)
+    """
     try:
-        with zipfile.ZipFile(path) as archive:
-            arrays = {Path(m.filename).stem: _read_array(archive.read(m)) for m in archive.infolist()}
+        arrays = _read_arrays(path)
+        _require("header" in arrays, "it has no header")
         header = json.loads(arrays.pop("header").item())
         check_version(header, FORMAT_VERSION, path)
-        stages = tuple(_stage(entry, index, arrays) for index, entry in enumerate(header["stages"]))
         model = from_plain(Model, header | {"stages": []}, "header")
-        return Model(**vars(model) | {"stages": stages})
+        entries = from_plain(tuple[dict[str, Any], ...], header["stages"], "stages")
+        _require(1 <= len(entries) <= _MOST_STAGES, f"it has {len(entries)} stages")
+        for name, array in arrays.items():
+            _require(array.dtype.kind in "biufc" and np.isfinite(array).all(), f"{name} is not all numbers")
+            index, _, field = name.partition(".")
+            entries[int(index)][field] = array
+        model = replace(model, stages=tuple(_build_stage(entry, path) for entry in entries))
+        _check_consistent(model)
     except InputError:
         raise
-    except (OSError, zipfile.BadZipFile, zlib.error, ValueError, KeyError) as error:
-        raise InputError(f"{path}: not a model, or a damaged one ({error})") from error
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror}") from error
+    except _DAMAGE as error:
+        raise InputError(
+            f"{path}: not a model, or a damaged one ({error}). "
+            "Use a model.npz that `separator separate` wrote."
+        ) from error
+    return model
 
 
-def _read_array(data: bytes) -> np.ndarray:
-    file = io.BytesIO(data)
-    npy.read_magic(file)
-    shape, _, dtype = npy.read_array_header_1_0(file)
-    if math.prod(shape) * dtype.itemsize != len(data) - file.tell():
-        raise ValueError("an array is not of the size that it claims")
-    return npy.read_array(io.BytesIO(data), allow_pickle=False)
+def _require(holds: object, fault: str) -> None:
+    if not holds:
+        raise ValueError(fault)
 
 
-def _stage(entry: dict[str, Any], index: int, arrays: dict[str, np.ndarray]) -> Stage:
-    held = {name.partition(".")[2]: array for name, array in arrays.items() if name.startswith(f"{index}.")}
-    return from_plain(resolve_name(_STAGES[entry["kind"]]), entry | held, "stage")
+def _read_arrays(path: str | os.PathLike[str]) -> dict[str, np.ndarray]:
+    """As ``np.load``, but no size that the file claims is believed before it is checked."""
+    arrays, room = {}, Path(path).stat().st_size
+    with zipfile.ZipFile(path) as archive:
+        for member in archive.infolist():
+            room -= max(member.file_size, member.compress_size)
+            _require(member.compress_type == zipfile.ZIP_STORED, "it is compressed")
+            _require(room >= 0, "it claims more than it holds")
+            file = io.BytesIO(archive.read(member))
+            _require(npy.read_magic(file) == (1, 0), "an array has an unknown header")
+            shape, _, dtype = npy.read_array_header_1_0(file)
+            size = math.prod(shape) * dtype.itemsize
+            _require(size == member.file_size - file.tell(), "an array is not of the size that it claims")
+            file.seek(0)
+            arrays[member.filename.removesuffix(".npy")] = npy.read_array(file, allow_pickle=False)
+    return arrays
+
+
+def _build_stage(entry: dict[str, Any], path: object) -> Stage:
+    kind = entry.pop("kind")
+    stage = resolve_name(_STAGES[kind]) if kind in _STAGES else None
+    # To pass over a setting that we do not know would give other stems than its writer meant.
+    if stage is None or set(entry) - {field.name for field in fields(stage)}:
+        raise InputError(
+            f"{path}: its {kind!r} stage comes from a newer version of separator. Upgrade separator to use it."
+        )
+    return from_plain(stage, entry, kind)
+
+
+def _check_consistent(model: Model) -> None:
+    """Compiled kernels do not check their bounds, so every size must agree before one runs."""
+    _require(model.method in set(get_args(Method)) - {"auto"}, "its method is unknown")
+    _require(model.rate > 0 and model.channels <= _MOST_CHANNELS, "its rate or channel count is impossible")
+    _require(
+        model.used and model.mics and all(0 <= c < model.channels for c in model.used + model.mics),
+        "it names channels that it does not have",
+    )
+    width = len(model.used)
+    for stage in model.stages:
+        if isinstance(stage, Matrix):
+            _require(stage.unmixing.ndim == 2 and stage.unmixing.dtype.kind == "f", "its matrix is not one")
+        else:
+            _require(
+                0 < stage.hop < stage.window <= min(_LONGEST_WINDOW, _MOST_OVERLAP * stage.hop)
+                and stage.window % stage.hop == 0,
+                "its window or hop is impossible",
+            )
+        _require(stage.inputs == width, "its stages do not fit each other")
+        width = stage.outputs
+    _require(width == len(model.mics), "its last stage does not give one stem a mic")

@@ -1,9 +1,36 @@
 """``index.html``: every take in an output folder, from this run and from earlier ones."""
 
+import json
+import os
+import re
 from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from separator.errors import InputError, OutputError
+from separator.report import findings
+from separator.report.pages import write_page
+from separator.report.record import PAGE_NAME, RECORD_NAME, TakeRecord, read_record
+
 INDEX_NAME = "index.html"
+
+# A failed take leaves no folder, so the page itself is what remembers it.
+_FAILURES = re.compile(rb'<script type="application/json" id="separator-failures">(.*?)</script>')
+
+
+@dataclass(frozen=True)
+class _Entry:
+    """One line of the index. A take that failed may still have stems from an earlier run."""
+
+    record: TakeRecord | None = None
+    page: str | None = None  # what its name links to
+    error: str | None = None
+
+    @property
+    def status(self) -> str:
+        if self.error is not None or self.record is None:
+            return "failed"
+        return "check" if findings.to_check(self.record) or findings.warnings(self.record) else "done"
 
 
 def write_index(out_dir: Path, outcomes: Mapping[str, str | None], *, force: bool = False) -> None:
@@ -13,4 +40,49 @@ def write_index(out_dir: Path, outcomes: Mapping[str, str | None], *, force: boo
     skipped as unchanged. The page remembers a failure until a later run reports that take again.
     Raises `OutputError` if it cannot be written or, without ``force``, would replace someone else's page.
     """
-    (out_dir / INDEX_NAME).write_text("<!doctype html>", encoding="utf-8")
+    path = out_dir / INDEX_NAME
+    draft = out_dir / f".{INDEX_NAME}.{os.getpid()}"
+    try:
+        known = _earlier_failures(path, force) | dict(outcomes)
+        failures = {name: error for name, error in known.items() if error is not None}
+        entries = _finished_takes(out_dir)
+        for name, error in failures.items():
+            entries[name] = replace(entries.get(name, _Entry()), error=error)
+        listed = [(name, entries[name]) for name in sorted(entries)]
+        try:
+            write_page(draft, "index.html", entries=listed, failures=failures, findings=findings)
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise OutputError(f"{path}: cannot be written: {error.strerror}") from error
+
+
+def _earlier_failures(path: Path, force: bool) -> dict[str, str]:
+    if not path.exists():
+        return {}
+    try:
+        (stored,) = _FAILURES.findall(path.read_bytes())
+        return dict(json.loads(stored))
+    except (ValueError, TypeError) as error:
+        if force:
+            return {}
+        raise OutputError(
+            f"{path}: not a page that separator wrote, so it is left as it is. Move it, or use --force."
+        ) from error
+
+
+def _finished_takes(out_dir: Path) -> dict[str, _Entry]:
+    entries = {}
+    for parent, folders, files in os.walk(out_dir):
+        folders[:] = [name for name in folders if not name.startswith(".")]  # takes still being written
+        folder = Path(parent)
+        if RECORD_NAME in files and folder != out_dir:
+            name = folder.relative_to(out_dir).as_posix()
+            page = f"{name}/{PAGE_NAME if PAGE_NAME in files else ''}"
+            try:
+                entries[name] = _Entry(read_record(folder), page)
+            except InputError as error:
+                if "model.npz" in files:  # else it is another program's report.json
+                    entries[name] = _Entry(None, page, str(error).replace(str(folder), name, 1))
+    return entries

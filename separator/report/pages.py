@@ -1,8 +1,10 @@
 """The look that every page shares. A page is one file, with its styles and scripts inside it."""
 
+import os
 from functools import cache
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
@@ -19,6 +21,11 @@ def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
+def link(path: str) -> str:
+    """A relative path as a URL, whatever characters or bytes its names hold."""
+    return quote(os.fsencode(path))
+
+
 @cache
 def _environment() -> Environment:
     environment = Environment(
@@ -29,7 +36,7 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.globals["version"] = __version__
-    environment.filters |= {"clock": clock, "counted": counted}
+    environment.filters |= {"clock": clock, "counted": counted, "link": link}
     return environment
 
 

@@ -16,6 +16,7 @@ from separator.model.plain import check_version, from_plain, to_plain
 
 FORMAT_VERSION = 1
 RECORD_NAME = "report.json"
+PAGE_NAME = "report.html"
 
 
 @dataclass(frozen=True, kw_only=True)
