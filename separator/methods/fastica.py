@@ -19,7 +19,7 @@ from separator.stats.whitening import whitening
 
 _RESTARTS = 2
 _PATIENCE = 25  # iterations after which the step is halved, to break a cycle
-_SIGNIFICANT = 5.0  # standard errors; the search maximises non-Gaussianity, so chance alone reaches 3 or 4
+_SIGNIFICANT = 4.5  # standard errors, and more for each dimension in which the search could find a fluke
 _EVIDENT = 0.06  # non-Gaussianity that counts however correlated the samples are; Laplace has about 0.4
 
 
@@ -42,6 +42,8 @@ class FastICA:
         For each row, restarts and reordering included.
     gaussian : ndarray (sources,)
         Outputs that the contrast cannot tell from Gaussian noise. One is harmless; more are still mixed.
+    leak : ndarray (sources,)
+        The power of the other sources to expect in each output, were the samples independent.
     """
 
     unmixing: np.ndarray
@@ -50,6 +52,7 @@ class FastICA:
     iterations: np.ndarray
     converged: np.ndarray
     gaussian: np.ndarray
+    leak: np.ndarray
 
     @property
     def separable(self) -> bool:
@@ -141,13 +144,18 @@ def fastica(
             rows, more, converged = _deflate(solve, rows[order], rng)
             iterations = iterations[order] + more
 
+    outputs = rows.astype(z.dtype) @ z
+    error = _error_variance(outputs, contrast) / z.shape[1]
     result = FastICA(
         unmixing=rows @ white.matrix,
         mixing=white.inverse @ rows.T,
         mean=white.mean,
         iterations=iterations,
         converged=converged,
-        gaussian=np.array([_looks_gaussian(y, contrast) for y in rows.astype(z.dtype) @ z]),
+        gaussian=np.array([_looks_gaussian(y, contrast, len(z)) for y in outputs]),
+        leak=np.minimum(
+            np.minimum.outer(error, error).sum(axis=1) - error + (len(z) - 1) / z.shape[1] / 2, 1
+        ),
     )
     for problem in result.problems if warn else ():
         warnings.warn(problem, FastICAWarning, stacklevel=2)
@@ -220,13 +228,13 @@ def _error_variance(y: np.ndarray, contrast: Contrast) -> np.ndarray:
     return spread / np.maximum(departure**2, np.finfo(np.float32).eps ** 2)
 
 
-def _looks_gaussian(y: np.ndarray, contrast: Contrast) -> bool:
+def _looks_gaussian(y: np.ndarray, contrast: Contrast, dimensions: int) -> bool:
     """Whether E[y g] - E[g'] is within what chance gives a Gaussian signal of this length and colour."""
     nodes, weights = np.polynomial.hermite_e.hermegauss(48)
     scatter = 2 * np.sqrt(max(_moments(nodes, contrast, weights)[1], 0.0))  # of one Gaussian sample
     head = y[: 2**14]
     correlation = np.fft.irfft(np.abs(np.fft.rfft(head.astype(float), 2 * len(head))) ** 2)
     redundancy = np.sum((correlation / correlation[0]) ** 4) if correlation[0] else 1.0
-    chance = _SIGNIFICANT / np.sqrt(len(y))
+    chance = (_SIGNIFICANT + np.sqrt(dimensions) / 2) / np.sqrt(len(y))
     limit = max(chance, min(chance * np.sqrt(redundancy), _EVIDENT))
     return bool(abs(_moments(y, contrast)[0]) <= limit * scatter)

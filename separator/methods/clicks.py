@@ -1,0 +1,45 @@
+"""Clicks: short faults in one channel, which would otherwise dominate a covariance or a contrast."""
+
+import numpy as np
+
+_BLOCK = 32  # samples
+_CONTEXT = 32  # blocks whose median level a click stands out from
+_SUDDEN = 10.0  # times that level
+_ALONE = 4.0  # times what any other channel shows; a source is heard by several
+_KEPT = 0.1  # a channel with less of its power left is a click track, and so a source
+
+
+def without_clicks(x: np.ndarray) -> np.ndarray:
+    """(channels, samples) with a straight line across each click; ``x`` itself if there is none.
+
+    Every channel is bridged at the same samples, so a mixture stays a mixture by the same matrix.
+    """
+    channels, samples = x.shape
+    usable = (samples - 2) // (_BLOCK * _CONTEXT) * _BLOCK * _CONTEXT
+    if not usable:
+        return x
+    found, typical = [], np.empty((channels, 1))
+    for channel, signal in enumerate(x):
+        bend = np.abs(np.diff(signal[: usable + 2], 2)).reshape(-1, _BLOCK)
+        level = (bend @ np.full(_BLOCK, 1 / _BLOCK, bend.dtype)).reshape(-1, _CONTEXT)
+        typical[channel] = level.mean() or np.inf
+        limit = _SUDDEN * np.maximum(np.median(level, axis=1), typical[channel])
+        found.append(1 + np.flatnonzero(bend.reshape(len(limit), -1) > limit[:, None].astype(bend.dtype)))
+
+    bad = np.zeros(samples, bool)
+    for channel, at in enumerate(found):
+        bends = np.abs(x[:, at - 1] - 2 * x[:, at] + x[:, at + 1]) / typical
+        at = at[bends[channel] > _ALONE * np.delete(bends, channel, axis=0).max(axis=0, initial=0)]
+        if (
+            at.size
+            and np.sum(np.square(x[channel, at], dtype=float)) < (1 - _KEPT) * samples * x[channel].var()
+        ):
+            bad[np.clip(at[:, None] + [-1, 0, 1], 1, samples - 2)] = True
+    if not bad.any():
+        return x
+    gaps = np.flatnonzero(bad)
+    shores = np.setdiff1d(np.concatenate([gaps - 1, gaps + 1]), gaps)
+    mended = x.copy()
+    for signal in mended:
+        signal[gaps] = np.interp(gaps, shores, signal[shores])
+    return mended

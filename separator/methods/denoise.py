@@ -1,0 +1,52 @@
+"""From a mixing matrix and the microphones' noise to the filter of least error, and that error."""
+
+import numpy as np
+
+from separator.audio.excerpt import Excerpt
+from separator.dsp.stft import Framing, window_near
+from separator.dsp.threads import spans
+from separator.model.stages import Matrix, Stage
+
+_WINDOW_SECONDS = 0.046
+_SHORTEST_SECONDS = 0.002  # a shorter window resolves too little to beat a matrix
+_CLEAN = 1e-5  # noise this far below every source is not worth a delay
+_PROBES, _PROBE_FRAMES = 16, 14  # where the Wiener stage's error is sampled
+
+
+def linear_error(mixing: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """The error covariance of the best linear estimate of unit-variance sources."""
+    return np.linalg.inv(np.eye(mixing.shape[1]) + mixing.T / noise @ mixing)
+
+
+def is_clean(mixing: np.ndarray, noise: np.ndarray) -> bool:
+    """Whether noise (channels, bins) leaves every unit-variance source all but untouched."""
+    return bool(linear_error(mixing, noise.mean(axis=1)).diagonal().max() < _CLEAN)
+
+
+def linear_stage(mixing: np.ndarray, noise: np.ndarray, gains: np.ndarray) -> tuple[Stage, np.ndarray]:
+    """The matrix of least error for sources scaled by ``gains``, and each one's relative error power."""
+    level = noise.mean(axis=1)
+    error = linear_error(mixing, level)
+    return Matrix((gains[:, None] * error @ (mixing.T / level)).astype(np.float32)), error.diagonal()
+
+
+def wiener_stage(
+    excerpt: Excerpt, mixing: np.ndarray, noise: np.ndarray, gains: np.ndarray, latency: float
+) -> tuple[Stage, np.ndarray]:
+    """As `linear_stage`, but a Wiener stage if one fits within ``latency`` samples."""
+    from separator.model.wiener import Wiener  # loads the compiler
+
+    window = window_near(_WINDOW_SECONDS * excerpt.rate, limit=latency / (1 + Wiener.future / 2) - 1)
+    framing = Framing(window, window // 2)
+    bins = np.linspace(0, 1, framing.bins)
+    resampled = np.array([np.interp(bins, np.linspace(0, 1, len(row)), row) for row in noise])
+    stage = Wiener(framing.window, framing.hop, mixing / gains, resampled)
+    frames = framing.count(excerpt.audio.shape[1])
+    probes = [span for span in spans(frames, _PROBE_FRAMES) if span.stop - span.start == _PROBE_FRAMES]
+    if stage.latency > latency or window < _SHORTEST_SECONDS * excerpt.rate or not probes:
+        return linear_stage(mixing, noise, gains)
+    errors = [
+        stage.posterior(framing.analyse(excerpt.audio[:, framing.cover(span)]))[1].mean(axis=(0, 2))
+        for span in probes[:: -(-len(probes) // _PROBES)]
+    ]
+    return stage, np.mean(errors, axis=0) / gains**2

@@ -1,0 +1,173 @@
+"""Instantaneous mixtures, x = A s + noise: count the sources, run FastICA, refine it, suppress the noise."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from separator.audio.excerpt import Excerpt
+from separator.errors import InputError
+from separator.methods.clicks import without_clicks
+from separator.methods.denoise import is_clean, linear_error, linear_stage, wiener_stage
+from separator.methods.fastica import FastICA, fastica
+from separator.methods.noise import sensor_noise
+from separator.methods.refinement import distinct_pairs, refine
+from separator.methods.solution import Solution
+from separator.methods.subspace import count_sources, source_subspace
+from separator.methods.tiles import Tiles, draw_frames, spectra_of
+from separator.model.stages import Matrix, Stage
+from separator.options import Options
+from separator.stats import Covariance, covariance
+from separator.stats.moments import reciprocal
+
+_FRAMES = 384
+_SAMPLES = 30_000  # FastICA has only to start the refinement
+_WHOLE_VALUES = 2**23  # what it sees when its answer is final
+_QUIET = 1e-3  # with less noise in every output, the sources' own floors are worth separating too
+_LEAST_ERROR = 1e-8
+
+
+@dataclass(frozen=True, eq=False)
+class Sketch:
+    """A few hundred frames of an excerpt, without clicks, in the three forms that fitting uses."""
+
+    tiles: Tiles
+    summary: Covariance
+    samples: np.ndarray  # (channels, samples), thinned
+
+    @classmethod
+    def of(cls, excerpt: Excerpt, frames: int = _FRAMES) -> "Sketch":
+        drawn = draw_frames(excerpt, frames)
+        audio = without_clicks(drawn.reshape(len(drawn), -1))
+        summary = covariance(audio)
+        if not summary.deviation.any():
+            raise InputError("every channel is silent")
+        drawn = audio.reshape(drawn.shape)
+        unshared = drawn[:, :, : drawn.shape[2] // 2].reshape(len(drawn), -1)  # frames may overlap by half
+        return cls(Tiles(spectra_of(drawn)), summary, _thinned(unshared, _SAMPLES))
+
+    def count_sources(self) -> int:
+        return count_sources(self.tiles, self.summary, self.samples)
+
+
+def _thinned(x: np.ndarray, samples: int) -> np.ndarray:
+    """About this many samples, unevenly spaced so that no periodic signal is caught at one phase."""
+    if x.shape[1] <= samples:
+        return x
+    step = x.shape[1] / samples
+    cells = np.arange(samples)
+    return x[:, (step * (cells + np.random.default_rng(0).random(samples))).astype(int)]
+
+
+def _textbook(audio: np.ndarray, sources: int, options: Options) -> FastICA:
+    audio = _thinned(audio, _WHOLE_VALUES // len(audio))
+    return fastica(
+        audio, sources=sources, contrast=options.contrast or "logcosh", seed=options.seed, warn=False
+    )
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Mixture:
+    """x = A s + noise, for sources of unit variance."""
+
+    mixing: np.ndarray  # A: (channels, sources)
+    unmixing: np.ndarray  # a left inverse of A
+    noise: np.ndarray  # (channels, bins)
+    leak: np.ndarray  # (sources,): the power of the other sources that is expected in each
+    ica: FastICA
+    warnings: tuple[str, ...]
+    refinements: int = 0
+
+
+def _mixing(unmixing: np.ndarray, lift: np.ndarray) -> np.ndarray:
+    return lift @ np.linalg.inv(unmixing @ lift)
+
+
+def _plain(excerpt: Excerpt, sketch: Sketch, sources: int, options: Options) -> Mixture:
+    ica = _textbook(excerpt.audio, sources, options)
+    tiles = sketch.tiles
+    better = refine(tiles, ica.unmixing, distinct_pairs(tiles, ica.unmixing), tiles.floor, tolerance=1e-3)
+    missed = (ica.unmixing @ _mixing(better.unmixing, ica.mixing)) ** 2
+    return Mixture(
+        mixing=ica.mixing,
+        unmixing=ica.unmixing,
+        noise=sensor_noise(tiles.spectra, _mixing(better.unmixing, ica.mixing)),
+        leak=missed.sum(axis=1) - missed.max(axis=1) + ica.leak,
+        ica=ica,
+        warnings=ica.problems,
+    )
+
+
+def _refined(excerpt: Excerpt, sketch: Sketch, sources: int, options: Options) -> Mixture:
+    tiles = sketch.tiles
+    reduction, lift = source_subspace(tiles, sketch.summary, sources)
+    ica = fastica(
+        (reduction @ sketch.samples).astype(np.float32),
+        contrast=options.contrast or "logcosh",
+        tolerance=1e-5,
+        max_iterations=60,
+        seed=options.seed,
+        warn=False,
+    )
+    free = distinct_pairs(tiles, ica.unmixing @ reduction)
+    if not free.all():  # FastICA's answer will stand for some sources, so it is given all there is
+        ica = _textbook(reduction.astype(np.float32) @ without_clicks(excerpt.audio), sources, options)
+        free = distinct_pairs(tiles, ica.unmixing @ reduction)
+
+    refined = refine(tiles, ica.unmixing @ reduction, free, tiles.floor, tolerance=1e-3)
+    rounds, mixing = refined.iterations, _mixing(refined.unmixing, lift)
+    noise = sensor_noise(tiles.spectra, mixing)
+    if linear_error(mixing, noise.mean(axis=1)).diagonal().max() < _QUIET:
+        refined = refine(tiles, refined.unmixing, free, tiles.as_floor(noise), tolerance=2e-5)
+        rounds, mixing = rounds + refined.iterations, _mixing(refined.unmixing, lift)
+
+    unrefined = ~free.all(axis=1)
+    doubts = replace(ica, converged=ica.converged | ~unrefined, gaussian=ica.gaussian & unrefined)
+    return Mixture(
+        mixing=mixing,
+        unmixing=refined.unmixing,
+        noise=noise,
+        leak=refined.leak + doubts.leak * unrefined,
+        ica=ica,
+        warnings=doubts.problems,
+        refinements=rounds,
+    )
+
+
+def fit_matrix(excerpt: Excerpt, options: Options) -> Solution:
+    """Separate sources that reach every channel at the same instant."""
+    sketch = Sketch.of(excerpt)
+    sources = options.sources or sketch.count_sources()
+    found = (_refined if options.refine else _plain)(excerpt, sketch, sources, options)
+
+    shares = found.mixing.T**2 * reciprocal(sketch.summary.matrix.diagonal())
+    shares /= np.maximum(shares.sum(axis=0), 1)
+    mics = shares.argmax(axis=1)
+    gains = found.mixing[mics, np.arange(sources)]
+    order = np.lexsort((-shares.max(axis=1), mics))
+    mixing, unmixing, gains = found.mixing[:, order], found.unmixing[order], gains[order]
+
+    stage: Stage
+    if not options.refine or is_clean(mixing, found.noise):
+        stage = Matrix((gains[:, None] * unmixing).astype(np.float32))
+        error = unmixing**2 @ found.noise.mean(axis=1)
+    elif options.denoise:
+        stage, error = wiener_stage(excerpt, mixing, found.noise, gains, options.latency_limit(excerpt.rate))
+    else:
+        stage, error = linear_stage(mixing, found.noise, gains)
+
+    noise_shares = found.noise.mean(axis=1) * reciprocal(sketch.summary.matrix.diagonal())
+    return Solution(
+        stages=(stage,),
+        mics=tuple(mics[order].tolist()),
+        shares=shares[order],
+        sdr_db=-10 * np.log10(np.clip(error + found.leak[order], _LEAST_ERROR, 1)),
+        warnings=found.warnings,
+        details={
+            "contrast": options.contrast or "logcosh",
+            "iterations": found.ica.iterations[order].tolist(),
+            "converged": found.ica.converged[order].tolist(),
+            "gaussian": found.ica.gaussian[order].tolist(),
+            "refinements": found.refinements,
+            "noise_db": (10 * np.log10(np.maximum(noise_shares, _LEAST_ERROR))).round(1).tolist(),
+        },
+    )

@@ -1,0 +1,82 @@
+"""Each microphone's own noise, band by band.
+
+A band's quiet floor F is fitted as A diag(d) A' + diag(noise), with both parts non-negative: hiss that came
+in with a source belongs to that source, and stays. The two parts cannot always be told apart, so the fit is
+made twice, leaning each way, and the noise is carried from band to band within those bounds.
+"""
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from separator.methods.tiles import band_edges, floor_samples, quiet_floor
+
+_DEPTH = 1e-12  # of a channel's power: the least noise that is assumed
+_DOUBT = 0.03  # the floor's error besides sampling, since real sources are never quite uncorrelated
+_CLEAR = 0.3  # the part of a floor that must be the microphone's before the band counts as evidence
+_EVIDENT = 0.15  # the share of the bands, or of the spectrum, that must give such evidence
+_APART = 1e-4  # a source with less of any other channel's power is a track of its own
+_RUN, _STEEPEST = 4, 30.0  # noise changes by no more than this factor within so many bands
+_STEPS = 200
+
+
+def _non_negative(gram: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """Minimise t' gram t / 2 - target' t over t >= 0, by Nesterov's projected gradient; batched."""
+    rate = 1 / gram.sum(axis=-1)
+    best = ahead = np.zeros_like(target)
+    for step in range(_STEPS):
+        slope = (gram @ ahead[..., None])[..., 0] - target
+        previous, best = best, np.maximum(ahead - rate * slope, 0)
+        ahead = best + step / (step + 3) * (best - previous)
+    return best
+
+
+def is_incoherent(floor: np.ndarray, samples: np.ndarray) -> np.ndarray:
+    """For each band, whether the channels' floors have no more in common than chance gives them."""
+    channels = floor.shape[1]
+    scale = np.einsum("bmm->bm", floor) + np.finfo(np.float32).tiny
+    squares = floor**2 / scale[:, :, None] / scale[:, None] * (1 - np.eye(channels))
+    return squares.sum(axis=(1, 2)) <= channels * (channels - 1) * (3 / samples + _DOUBT**2)
+
+
+def _own_tracks(shares: np.ndarray) -> np.ndarray:
+    """The channels that hold one source which no other channel holds. Their noise is part of the track."""
+    heard = shares > _APART * shares.sum(axis=1, keepdims=True)
+    return (heard.sum(axis=1) == 1) & (heard & (heard.sum(axis=0) == 1)).any(axis=1)
+
+
+def _lasting(levels: np.ndarray) -> np.ndarray:
+    """(bands, channels) without the peaks that no run of bands bears out: they are sources playing as one."""
+    run = min(_RUN, len(levels))
+    lowest = np.pad(sliding_window_view(levels, run, axis=0).min(axis=2), ((run - 1, run - 1), (0, 0)))
+    return np.minimum(levels, _STEEPEST * sliding_window_view(lowest, run, axis=0).max(axis=2))
+
+
+def sensor_noise(spectra: np.ndarray, mixing: np.ndarray) -> np.ndarray:
+    """Noise power, (channels, bins), given frames' spectra and the mixing of unit-variance sources."""
+    frames, channels, bins = spectra.shape
+    edges = band_edges(bins, narrowest=2, growth=0.25)
+    samples = floor_samples(frames, edges)
+    power = np.sum(mixing**2, axis=1)
+    least = _DEPTH * np.where(power > 0, power, power.max())
+    floor = quiet_floor(spectra, edges) + np.diag(least)
+
+    # In the floor's own metric, each part is a fraction of the most that its direction could hold.
+    directions = np.hstack([np.eye(channels), mixing])
+    whitened = np.linalg.solve(np.linalg.cholesky(floor), directions[None])
+    most = 1 / np.sum(whitened**2, axis=1)
+    gram = (whitened.transpose(0, 2, 1) @ whitened) ** 2 * most[:, :, None] * most[:, None]
+    lean = (_DOUBT + 2 / np.sqrt(samples))[:, None]
+    is_mic = np.arange(directions.shape[1]) < channels
+    low, high = _non_negative(gram, 1 - lean * np.stack([is_mic, ~is_mic])[:, None])[..., :channels]
+    low = np.where(is_incoherent(floor, samples)[:, None], high, low) * ~_own_tracks(mixing**2)
+
+    clear = low > _CLEAR
+    noise = np.zeros((len(floor), channels))
+    if max(clear.mean(axis=0).max(), (np.diff(edges) @ clear).max() / bins) >= _EVIDENT:
+        low, high = _lasting(low * most[:, :channels]), np.maximum(high, lean) * most[:, :channels]
+        level = high.min(axis=0)
+        for band in reversed(range(len(floor))):
+            noise[band] = level = np.maximum(np.minimum(level, high[band]), low[band])
+    noise = np.maximum(noise * ~_own_tracks(mixing**2), least)
+    centres = (edges[:-1] + edges[1:] - 1) / 2
+    return np.exp([np.interp(np.arange(bins), centres, np.log(channel)) for channel in noise.T])

@@ -1,0 +1,110 @@
+"""How many sources a matrix mix holds, and the directions among the channels in which they lie.
+
+A direction holds a source if it rises above its own quiet floor, or if it is steady but not Gaussian. What
+remains is steady and Gaussian: factor analysis says whether the microphones' own noise explains it.
+"""
+
+import numpy as np
+
+from separator.methods.fastica import fastica
+from separator.methods.noise import is_incoherent
+from separator.methods.tiles import Tiles, floor_samples
+from separator.stats import Covariance, correlation, factor_analysis, max_factors, pca, whitening
+from separator.stats.moments import reciprocal
+from separator.stats.whitening import level_free_whitener
+
+_RISE = 1.5  # power over the floor, in the tiles where anything sounds, besides chance
+_EVENTFUL = 0.01  # the share of tiles that must stand out before any direction counts as rising
+_FAINT = 0.003  # of the channels' power: steady sound below this is no source
+_LOUD = 0.1  # steady Gaussian sound above this, and common to the channels, is one
+_MISFIT = 0.02  # the largest correlation that factors may leave unexplained
+_NOISELESS = 1e-7  # the least noise, as a share of a channel's power, by which channels are weighted
+
+
+def _least_rising(tiles: Tiles, white: np.ndarray) -> np.ndarray:
+    """The rows of a whitening, less the directions that rise above the floor in the tiles that stand out."""
+    rank, frames = len(white), len(tiles.spectra)
+    floor = white @ tiles.floor @ white.T + 1e-9 * np.eye(rank)
+    level = np.einsum("bij,ijbt->bt", white.T @ np.linalg.inv(floor) @ white, tiles.covariances) / rank
+    samples = floor_samples(frames, tiles.edges)
+    sounding = level > (1 + 2 / np.sqrt(rank)) * (1 + 2 * rank / samples[:, None])
+    if sounding.mean() < _EVENTFUL:
+        return white
+    weight = sounding * tiles.shares[:, None] / np.einsum("bii->b", floor)[:, None]
+    heard = white @ np.tensordot(tiles.covariances, weight, 2) @ white.T
+    level_off = np.linalg.inv(np.linalg.cholesky(np.tensordot(weight.sum(axis=1), floor, 1)))
+    rises, axes = np.linalg.eigh(level_off @ heard @ level_off.T)
+
+    counts = sounding.sum(axis=1) * np.diff(tiles.edges)
+    chance = 3 * np.sqrt(rank * (counts**2 @ (1 / samples) + counts.sum())) / counts.sum()
+    return np.linalg.qr(level_off.T @ axes[:, rises < _RISE + chance])[0].T @ white
+
+
+def _steady_directions(tiles: Tiles, white: np.ndarray) -> np.ndarray:
+    """Peel off the sources that rise, so that a weak one is judged in its own tiles."""
+    while len(white) and len(steady := _least_rising(tiles, white)) < len(white):
+        white = steady
+    return white
+
+
+def _shares(summary: Covariance, rows: np.ndarray) -> np.ndarray:
+    """(rows, channels): the part of a channel's power that goes with each row's unit-variance output."""
+    return (rows @ summary.matrix * reciprocal(summary.deviation)) ** 2
+
+
+def _testable_factors(channels: int) -> int:
+    """The most factors that still leave something by which to test their fit."""
+    most = max_factors(channels)
+    return most - ((channels - most) ** 2 == channels + most)
+
+
+def _factors_fit(summary: Covariance, count: int) -> bool:
+    found = factor_analysis(summary, count, rotation=None, floor=_NOISELESS)
+    model = found.loadings @ found.loadings.T + np.diag(found.uniquenesses)
+    return bool(np.abs(model - correlation(summary)).max() < _MISFIT)
+
+
+def count_sources(tiles: Tiles, summary: Covariance, samples: np.ndarray) -> int:
+    """The number of sources, from a take's tiles, its covariance and some of its (channels, samples)."""
+    white = level_free_whitener(summary)
+    rank = len(white)
+    steady = _steady_directions(tiles, white)
+    count = rank - len(steady)
+    steady_part = _shares(summary, steady).sum(axis=0)
+    hissing = is_incoherent(tiles.floor, floor_samples(len(tiles.spectra), tiles.edges)).mean() > 0.5
+    if steady_part.mean() < _FAINT or (count and hissing and steady_part.max() < 1 - _LOUD):
+        return count
+
+    found = fastica(steady @ samples, algorithm="symmetric", max_iterations=20, tolerance=1e-4, warn=False)
+    shares = _shares(summary, found.unmixing @ steady).mean(axis=1)
+    count += int(np.sum(~found.gaussian & (shares > _FAINT)))
+    unexplained = shares[found.gaussian].sum()
+    if count == 0:
+        return int(np.sum(shares > _FAINT * _FAINT))
+    if unexplained < _FAINT:
+        return count
+    if rank == len(summary.matrix):
+        for factors in range(count, _testable_factors(rank) + 1):
+            if _factors_fit(summary, factors):
+                return factors
+    return count if unexplained < _LOUD or hissing else rank
+
+
+def _noise_shares(tiles: Tiles, summary: Covariance, sources: int) -> np.ndarray:
+    """Roughly, the part of each channel's power that is its own noise."""
+    channels = len(summary.matrix)
+    correlations = correlation(summary)
+    if pca(Covariance(correlations, summary.samples)).rank(_NOISELESS) < channels or sources == channels:
+        return np.ones(channels)
+    if sources <= _testable_factors(channels):
+        return factor_analysis(summary, sources, rotation=None, floor=_NOISELESS).uniquenesses
+    quiet = np.einsum("b,bmm->m", tiles.shares, tiles.floor) / summary.matrix.diagonal()
+    return np.clip(quiet, _NOISELESS, 1 / np.linalg.inv(correlations).diagonal())
+
+
+def source_subspace(tiles: Tiles, summary: Covariance, sources: int) -> tuple[np.ndarray, np.ndarray]:
+    """The (sources, channels) matrix that keeps the sources and trusts quiet mics most, and its inverse."""
+    size = summary.deviation * np.sqrt(_noise_shares(tiles, summary, sources))
+    scale = reciprocal(size)
+    white = whitening(Covariance(summary.matrix * scale * scale[:, None], summary.samples), sources)
+    return white.matrix * scale, white.inverse * size[:, None]

@@ -1,0 +1,120 @@
+"""Covariances of small patches of the time-frequency plane, from a few hundred frames of an excerpt."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from separator.audio.excerpt import Excerpt
+from separator.dsp.stft import Framing, window_near
+from separator.errors import InputError
+
+_WINDOW_SECONDS = 0.044
+_FEWEST_FRAMES = 48  # the window shrinks until a short take has about this many
+_QUIET = (0.04, 0.24)  # quantiles of level that make a band's floor; below them lie fades and edits
+
+
+def band_edges(bins: int, *, narrowest: int = 8, growth: float = 0.15) -> np.ndarray:
+    """Edges of bands that widen with frequency, from bin 0 to ``bins``."""
+    edges = [0]
+    while bins - edges[-1] >= 2 * (width := max(narrowest, int(growth * edges[-1]))):
+        edges.append(edges[-1] + width)
+    return np.array([*edges, bins])
+
+
+def draw_frames(excerpt: Excerpt, count: int) -> np.ndarray:
+    """At most ``count`` evenly spaced frames, (channels, frames, window), centred; none is digital silence."""
+    longest = 2 * excerpt.audio.shape[1] / _FEWEST_FRAMES
+    window = window_near(max(min(_WINDOW_SECONDS * excerpt.rate, longest), 16))
+    starts = np.concatenate(
+        [
+            np.arange(start, stop - window + 1, window // 2)
+            for start, stop in pairwise((0, *excerpt.joins, excerpt.audio.shape[1]))
+        ]
+    )
+    probes = excerpt.audio[:, starts[:, None] + window // 2 + np.array([-7, 0, 1, 5])]
+    sounding = starts[np.ptp(probes, axis=2).any(axis=0)]
+    starts = sounding if len(sounding) >= _FEWEST_FRAMES / 2 else starts
+    if len(starts) < 4:
+        raise InputError("the take is too short to separate")
+    starts = starts[np.linspace(0, len(starts) - 1, min(count, len(starts))).astype(int)]
+    frames = np.stack([excerpt.audio[:, start : start + window] for start in starts], axis=1)
+    frames -= frames.mean(axis=(1, 2), keepdims=True)
+    return frames
+
+
+def spectra_of(frames: np.ndarray) -> np.ndarray:
+    """(channels, frames, window) to (frames, channels, bins)."""
+    channels, _, window = frames.shape
+    return Framing(window, window).analyse(frames.reshape(channels, -1))
+
+
+def quiet_floor(spectra: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """Each band's covariance at its quietest, (bands, channels, channels).
+
+    The real parts choose the frames in which the imaginary parts are measured, and the reverse. The two are
+    independent in steady noise, so choosing does not bias the level.
+    """
+    frames, channels, _ = spectra.shape
+    ranks = slice(int(_QUIET[0] * frames), int(_QUIET[1] * frames) + 1)
+    floor = np.zeros((len(edges) - 1, channels, channels))
+    for chooser, measured in ((spectra.real, spectra.imag), (spectra.imag, spectra.real)):
+        power = np.add.reduceat(chooser * chooser, edges[:-1], axis=2)
+        order = np.argsort(np.log(power + np.finfo(np.float32).tiny).sum(axis=1), axis=0)
+        for band, (low, high) in enumerate(pairwise(edges)):
+            values = measured[order[ranks, band], :, low:high].transpose(1, 0, 2).astype(float, order="C")
+            values = values.reshape(channels, -1)
+            floor[band] += values @ values.T / values.shape[1]
+    return floor
+
+
+def floor_samples(frames: int, edges: np.ndarray) -> np.ndarray:
+    """About how many independent values lie behind each band of `quiet_floor`."""
+    return (_QUIET[1] - _QUIET[0]) * frames * np.diff(edges)
+
+
+@dataclass(frozen=True, eq=False)
+class Tiles:
+    """A tile is one band of one frame. Powers are those of white noise of the same density."""
+
+    spectra: np.ndarray  # (frames, channels, bins)
+
+    @cached_property
+    def edges(self) -> np.ndarray:
+        return band_edges(self.spectra.shape[2])
+
+    @cached_property
+    def shares(self) -> np.ndarray:
+        """Each band's share of the spectrum."""
+        return np.diff(self.edges) / self.edges[-1]
+
+    @cached_property
+    def covariances(self) -> np.ndarray:
+        """The real part of each tile's covariance, (channels, channels, bands, frames)."""
+        frames, channels, _ = self.spectra.shape
+        result = np.empty((channels, channels, len(self.shares), frames))
+        for band, (low, high) in enumerate(pairwise(self.edges)):
+            parts = self.spectra[:, :, low:high].astype(complex, order="C").view(float)
+            result[:, :, band] = (parts @ parts.transpose(0, 2, 1)).transpose(1, 2, 0) / (high - low)
+        return result
+
+    @cached_property
+    def floor(self) -> np.ndarray:
+        """`quiet_floor` of each band."""
+        return quiet_floor(self.spectra, self.edges)
+
+    def as_floor(self, noise: np.ndarray) -> np.ndarray:
+        """Independent noise, (channels, bins), as a covariance for each band."""
+        levels = np.add.reduceat(noise, self.edges[:-1], axis=1) / np.diff(self.edges)
+        return levels.T[:, :, None] * np.eye(len(noise))
+
+    def through(self, matrix: np.ndarray) -> np.ndarray:
+        """The covariances of ``matrix @ x``, (outputs, outputs, bands, frames)."""
+        channels, _, bands, frames = self.covariances.shape
+        half = (matrix @ self.covariances.reshape(channels, -1)).reshape(len(matrix), channels, -1)
+        return (matrix @ half).reshape(len(matrix), len(matrix), bands, frames)
+
+    def powers(self, matrix: np.ndarray) -> np.ndarray:
+        """The powers of ``matrix @ x``, (outputs, bands, frames)."""
+        return np.tensordot(matrix[:, :, None] * matrix[:, None], self.covariances, 2)

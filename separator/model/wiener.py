@@ -1,0 +1,149 @@
+"""A multichannel Wiener filter for sources that a matrix mixed and sensor noise overlaid.
+
+In each bin, Bartlett's weighting gives unbiased outputs y whose noise has the covariance C. With source
+powers P, the estimate of least error is P (P + C)^-1 y. The powers come from the outputs' own
+neighbourhoods, and are sharpened in rounds: a source found to be resting shows the noise in the others.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+
+from separator.dsp.steering import kernel
+from separator.model.stages import Spectral
+
+_ROUNDS = 2
+_CHUNK = 64  # bins inverted side by side
+_REACH = 15  # bins on either side that vouch for a weak peak
+
+
+@kernel
+def observe(outputs: np.ndarray, noise: np.ndarray, powers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each source with the others' help, but without its own prior; and the variance of the noise left in it.
+
+    outputs and powers (frames, sources, bins); noise (sources, sources, bins). With K = (P + C)^-1, these are
+    (K y)_n / K_nn and 1 / K_nn - P_n.
+    """
+    frames, sources, bins = outputs.shape
+    seen, left = np.empty_like(outputs), np.empty_like(powers)
+    swept, column = np.empty((sources, sources, _CHUNK)), np.empty((sources, _CHUNK))
+    pivot, re, im = np.empty(_CHUNK), np.empty(_CHUNK), np.empty(_CHUNK)
+    for start in range(0, bins, _CHUNK):
+        size = min(_CHUNK, bins - start)
+        for t in range(frames):
+            for i in range(sources):
+                for j in range(i + 1):
+                    for f in range(size):
+                        swept[i, j, f] = noise[i, j, start:][f]
+                for f in range(size):
+                    swept[i, i, f] += powers[t, i, start:][f]
+            for k in range(sources):  # Goodnight's sweep of the lower triangle, which leaves -K
+                for f in range(size):
+                    pivot[f] = 1 / swept[k, k, f]
+                for i in range(sources):
+                    line = swept[max(i, k), min(i, k)]
+                    for f in range(size):
+                        column[i, f], line[f] = line[f], 0
+                column[k] = -1
+                for i in range(sources):
+                    for j in range(i + 1):
+                        for f in range(size):
+                            swept[i, j, f] -= column[i, f] * column[j, f] * pivot[f]
+            for i in range(sources):
+                re[:], im[:] = 0, 0
+                for j in range(sources):
+                    line, y = swept[max(i, j), min(i, j)], outputs[t, j, start:]
+                    for f in range(size):
+                        re[f] += line[f] * y[f].real
+                        im[f] += line[f] * y[f].imag
+                for f in range(size):
+                    total = 1 / swept[i, i, f]
+                    seen[t, i, start + f] = complex(re[f] * total, im[f] * total)
+                    left[t, i, start + f] = min(max(-total - powers[t, i, start + f], 1e-4), 1.0)
+    return seen, left
+
+
+@kernel
+def source_snr(snr: np.ndarray) -> np.ndarray:
+    """Power over noise power, (frames, sources, bins), to the sources' own, without the outer two frames.
+
+    The excess over 1 of a 3 by 3 mean, which is doubted where it is weak and the bins around it are empty.
+    """
+    frames, sources, bins = snr.shape
+    result = np.empty((frames - 2, sources, bins), np.float32)
+    padded, near = np.empty(bins + 2, np.float32), np.empty(bins, np.float32)
+    running = np.zeros(bins + 2 * _REACH + 1)
+    for t in range(frames - 2):
+        for n in range(sources):
+            for f in range(bins):
+                padded[f + 1] = (snr[t, n, f] + snr[t + 1, n, f] + snr[t + 2, n, f]) / 3
+            padded[0], padded[-1] = padded[1], padded[-2]
+            for f in range(bins):
+                near[f] = (padded[f] + 2 * padded[f + 1] + padded[f + 2]) / 4
+            for f in range(bins + 2 * _REACH):
+                running[f + 1] = running[f] + near[min(max(f - _REACH, 0), bins - 1)]
+            for f in range(bins):
+                around = max((running[f + 2 * _REACH + 1] - running[f]) / (2 * _REACH + 1) - 1, 0.0)
+                trust = min(around / (around + 2) + near[f] / 40, 1.0)
+                result[t, n, f] = max(near[f] - 1, 0.02) * trust + 0.003
+    return result
+
+
+@dataclass(frozen=True, eq=False)
+class Wiener(Spectral):
+    """Microphones to sources, with the microphones' noise suppressed."""
+
+    kind: ClassVar[str] = "wiener"
+    past: ClassVar[int] = _ROUNDS + 1
+    future: ClassVar[int] = _ROUNDS + 1
+    mixing: np.ndarray  # A: (inputs, outputs)
+    noise: np.ndarray  # (inputs, bins): each input's noise power, positive
+
+    def __post_init__(self) -> None:
+        if self.mixing.ndim != 2 or self.noise.shape != (self.inputs, self.framing.bins):
+            raise ValueError("the Wiener stage's arrays do not fit each other")
+        if not (self.noise > 0).all() or np.linalg.matrix_rank(self.mixing) < self.outputs:
+            raise ValueError("the Wiener stage is singular")
+
+    @property
+    def inputs(self) -> int:
+        return self.mixing.shape[0]
+
+    @property
+    def outputs(self) -> int:
+        return self.mixing.shape[1]
+
+    @cached_property
+    def _bartlett(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For each bin, on the last axis: weights that give unit noise, its correlations, and its true size."""
+        deviation = np.sqrt(self.noise.T, dtype=float)
+        weights = np.linalg.pinv(self.mixing / deviation[:, :, None])
+        size = np.linalg.norm(weights, axis=2)
+        weights /= size[:, :, None]
+        correlations = weights @ weights.transpose(0, 2, 1)
+        return (
+            np.ascontiguousarray((weights / deviation[:, None]).transpose(1, 2, 0), np.float32).repeat(
+                2, axis=2
+            ),
+            np.ascontiguousarray(correlations.transpose(1, 2, 0)),
+            np.ascontiguousarray(size.T, np.float32),
+        )
+
+    def posterior(self, spectra: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """`filter`'s result, and the variance of its error."""
+        weights, correlations, size = self._bartlett
+        parts = np.ascontiguousarray(spectra).view(np.float32)
+        seen = outputs = np.einsum("nmf,tmf->tnf", weights, parts, order="C").view(np.complex64)
+        left = np.ones(outputs.shape, np.float32)
+        for remaining in range(_ROUNDS, -1, -1):
+            snr = source_snr((seen.real**2 + seen.imag**2) / left)
+            outputs, seen, left = outputs[1:-1], seen[1:-1], left[1:-1]
+            if remaining:
+                seen, left = observe(outputs, correlations, snr * left)
+        gain = snr / (1 + snr) * size
+        return seen * gain, left * gain * size
+
+    def filter(self, spectra: np.ndarray) -> np.ndarray:
+        return self.posterior(spectra)[0]
