@@ -18,7 +18,6 @@ from separator.batch.stems import Rendering, plan_stems
 from separator.errors import SeparatorError, UsageError
 from separator.model.storage import save_model
 from separator.options import Options
-from separator.report.overview import Overview
 from separator.report.record import TakeRecord, write_record
 
 _FIT_SHARE = 0.3  # of a take's progress
@@ -92,7 +91,11 @@ def _separate(job: Job, progress: Callable[[float], None]) -> TakeRecord:
         else:
             fitted = pipeline.Fitted(recipe.model, pipeline.check_model(recipe.model, recording))
         stems = plan_stems(fitted.model, recording.tracks, output)
-        overview = Overview(recording, fitted.model) if output.report else None
+        overview = None
+        if output.report:
+            from separator.report.overview import Overview
+
+            overview = Overview(recording, fitted.model)
         digests, gain = Rendering(
             recording=recording,
             model=fitted.model,

@@ -6,6 +6,7 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,8 +17,10 @@ from separator.audio.writer import FlacWriter, WavWriter, Writer
 from separator.batch.settings import Output
 from separator.errors import InputError
 from separator.model import Model
-from separator.report.overview import Overview
 from separator.report.record import StemFile
+
+if TYPE_CHECKING:
+    from separator.report.overview import Overview
 
 _FORBIDDEN = re.compile('[<>:"/\\\\|?*\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]')
 _LONGEST_NAME = 120  # bytes
@@ -71,7 +74,7 @@ class Rendering:
     folder: Path
     progress: Callable[[float], None]
 
-    def write(self, overview: Overview | None) -> tuple[dict[str, str], float]:
+    def write(self, overview: "Overview | None") -> tuple[dict[str, str], float]:
         """Write every file. Returns their digests, and the gain that they share so that none clips."""
         gain = 1.0
         digests, peak = self._pass(gain, overview)
@@ -114,13 +117,13 @@ class Rendering:
             if stem.bleed_file:
                 yield stem.bleed_file, tracks[list(stem.mics)] - signal
 
-    def _separated(self, reader: Executor, overview: Overview | None) -> Iterable[np.ndarray]:
+    def _separated(self, reader: Executor, overview: "Overview | None") -> Iterable[np.ndarray]:
         audio = _read_ahead(blocks(self.recording), reader)
         if overview is None:
             return self.model.transform_blocks(audio)
         return overview.watch_stems(self.model.transform_blocks(overview.watch_input(audio)))
 
-    def _pass(self, gain: float, overview: Overview | None) -> tuple[dict[str, str], float]:
+    def _pass(self, gain: float, overview: "Overview | None") -> tuple[dict[str, str], float]:
         """The files' digests and the highest peak. Once that is over the ceiling, it is only measured."""
         peak, done = 0.0, 0
 

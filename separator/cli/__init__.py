@@ -4,9 +4,10 @@ import io
 import os
 import signal
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from separator import __version__
 from separator.batch.compiling import watch_compiler
@@ -17,7 +18,22 @@ from separator.errors import SeparatorError, UsageError
 
 _BLAS_THREADS = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 
+
+class _Commands(TyperGroup):
+    """Turns the errors that a user can mend into a message and an exit code."""
+
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise
+        except (SeparatorError, OSError) as error:
+            say(error, label="error")
+            raise typer.Exit(2 if isinstance(error, UsageError) else 1) from error
+
+
 app = typer.Typer(
+    cls=_Commands,
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
@@ -53,8 +69,4 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that a run tidies up
     watch_compiler(announce_compiling)
-    try:
-        app(prog_name="separator")
-    except (SeparatorError, OSError) as error:
-        say(error, label="error")
-        sys.exit(2 if isinstance(error, UsageError) else 1)
+    app(prog_name="separator")
