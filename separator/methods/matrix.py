@@ -77,13 +77,19 @@ class Mixture:
     warnings: tuple[str, ...]
     refinements: int = 0
 
+    @property
+    def crosstalk(self) -> float:
+        """The mean share of a channel's power that comes from any source but its strongest."""
+        powers = self.mixing**2
+        return float(np.mean(1 - powers.max(axis=1) * reciprocal(powers.sum(axis=1))))
+
 
 def _mixing(unmixing: np.ndarray, lift: np.ndarray) -> np.ndarray:
     return lift @ np.linalg.inv(unmixing @ lift)
 
 
-def _plain(excerpt: Excerpt, sketch: Sketch, sources: int, options: Options) -> Mixture:
-    ica = _textbook(excerpt.audio, sources, options)
+def _plain_mixture(sketch: Sketch, sources: int, options: Options, whole: np.ndarray) -> Mixture:
+    ica = _textbook(whole, sources, options)
     tiles = sketch.tiles
     better = refine(tiles, ica.unmixing, distinct_pairs(tiles, ica.unmixing), tiles.floor, tolerance=1e-3)
     missed = (ica.unmixing @ _mixing(better.unmixing, ica.mixing)) ** 2
@@ -97,20 +103,23 @@ def _plain(excerpt: Excerpt, sketch: Sketch, sources: int, options: Options) -> 
     )
 
 
-def _refined(excerpt: Excerpt, sketch: Sketch, sources: int, options: Options) -> Mixture:
+def refined_mixture(
+    sketch: Sketch, sources: int, options: Options, whole: np.ndarray | None = None
+) -> Mixture:
+    """FastICA and its refinement. ``whole`` is all the audio, for sources that only FastICA can part."""
     tiles = sketch.tiles
     reduction, lift = source_subspace(tiles, sketch.summary, sources)
     ica = fastica(
         (reduction @ sketch.samples).astype(np.float32),
         contrast=options.contrast or "logcosh",
         tolerance=1e-5,
-        max_iterations=60,
+        max_iterations=30,
         seed=options.seed,
         warn=False,
     )
     free = distinct_pairs(tiles, ica.unmixing @ reduction)
-    if not free.all():  # FastICA's answer will stand for some sources, so it is given all there is
-        ica = _textbook(reduction.astype(np.float32) @ without_clicks(excerpt.audio), sources, options)
+    if whole is not None and not free.all():
+        ica = _textbook(reduction.astype(np.float32) @ without_clicks(whole), sources, options)
         free = distinct_pairs(tiles, ica.unmixing @ reduction)
 
     refined = refine(tiles, ica.unmixing @ reduction, free, tiles.floor, tolerance=1e-3)
@@ -137,7 +146,7 @@ def fit_matrix(excerpt: Excerpt, options: Options) -> Solution:
     """Separate sources that reach every channel at the same instant."""
     sketch = Sketch.of(excerpt)
     sources = options.sources or sketch.count_sources()
-    found = (_refined if options.refine else _plain)(excerpt, sketch, sources, options)
+    found = (refined_mixture if options.refine else _plain_mixture)(sketch, sources, options, excerpt.audio)
 
     shares = found.mixing.T**2 * reciprocal(sketch.summary.matrix.diagonal())
     shares /= np.maximum(shares.sum(axis=0), 1)

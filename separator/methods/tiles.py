@@ -24,7 +24,7 @@ def band_edges(bins: int, *, narrowest: int = 8, growth: float = 0.15) -> np.nda
 
 
 def draw_frames(excerpt: Excerpt, count: int) -> np.ndarray:
-    """At most ``count`` evenly spaced frames, (channels, frames, window), centred; none is digital silence."""
+    """At most ``count`` evenly spaced frames that are not silent, centred: (channels, frames, window)."""
     longest = 2 * excerpt.audio.shape[1] / _FEWEST_FRAMES
     window = window_near(max(min(_WINDOW_SECONDS * excerpt.rate, longest), 16))
     starts = np.concatenate(

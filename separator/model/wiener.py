@@ -117,7 +117,7 @@ class Wiener(Spectral):
 
     @cached_property
     def _bartlett(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """For each bin, on the last axis: weights that give unit noise, its correlations, and its true size."""
+        """By bin, on the last axis: weights that give unit noise, its correlations, and its true size."""
         deviation = np.sqrt(self.noise.T, dtype=float)
         weights = np.linalg.pinv(self.mixing / deviation[:, :, None])
         size = np.linalg.norm(weights, axis=2)
