@@ -1,0 +1,55 @@
+"""Make the fixtures from their seeds: python audio_fixtures/make.py [FOLDER]"""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import soundfile as sf
+
+from separator.evaluation.scenes import Scene, close_mic_scene, matrix_scene, room_scene
+from separator.evaluation.synthesis import band, talkers
+
+SPEECH_RATE = 16_000
+MUSIC_RATE = 32_000
+
+
+def write(path: Path, audio: np.ndarray, rate: int) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    sf.write(path, np.round(audio.T * 2**15).astype(np.int16), rate, "PCM_16")
+
+
+def write_tracks(folder: Path, names: Sequence[str], tracks: np.ndarray, rate: int) -> None:
+    for name, track in zip(names, tracks, strict=True):
+        write(folder / f"{name}.flac", track, rate)
+
+
+def save(root: Path, name: str, scene: Scene, sources: Sequence[str]) -> None:
+    """A name with an extension becomes one file; any other, a folder of tracks."""
+    recording = root / "recordings" / name
+    if recording.suffix:
+        write(recording, scene.mixture, scene.rate)
+    else:
+        write_tracks(recording, sources, scene.mixture, scene.rate)
+    write_tracks(root / "truth" / recording.stem, sources, scene.truth, scene.rate)
+
+
+def main(root: Path) -> None:
+    players = ["Bass", "Drums", "Guitar", "Vocal"]
+    song = band([name.lower() for name in players], 15, MUSIC_RATE, seed=1)
+    save(root, "band", close_mic_scene(song, MUSIC_RATE, distance=0.2, seed=1), players)
+
+    voices = talkers(3, 17, SPEECH_RATE, seed=2)
+    party = room_scene(voices, SPEECH_RATE, rt60=0.2, distance=1.0, seed=2)
+    save(root, "party.flac", party, ["Talker 1", "Talker 2", "Talker 3"])
+
+    trio = np.vstack([talkers(1, 15, SPEECH_RATE, seed=3), band(["piano", "drums"], 15, SPEECH_RATE, seed=3)])
+    save(root, "matrix.wav", matrix_scene(trio, SPEECH_RATE, seed=3), ["Talker", "Piano", "Drums"])
+
+    duo = np.vstack([talkers(1, 15, SPEECH_RATE, seed=4), band(["guitar"], 15, SPEECH_RATE, seed=4)])
+    noisy = matrix_scene(duo, SPEECH_RATE, mics=4, seed=4).with_noise("pink", 15, spread_db=12, seed=4)
+    save(root, "noisy.flac", noisy, ["Talker", "Guitar"])
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parent)
