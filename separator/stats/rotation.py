@@ -41,12 +41,12 @@ def _plane_rotations(rows: np.ndarray, start: np.ndarray) -> np.ndarray:
             squares = (rows @ plane) ** 2
             plane *= np.exp(-0.25j * np.angle(np.sum((squares - squares.mean()) ** 2)))
             rotation[:, a], rotation[:, b] = plane.real, plane.imag
-        if _criterion(rows @ rotation) <= before * (1 + _TOLERANCE):
+        if _criterion(rows @ rotation) <= before * (1 + _TOLERANCE**2):
             break
     return rotation
 
 
-def varimax(loadings: ArrayLike, *, normalize: bool = True) -> np.ndarray:
+def varimax(loadings: ArrayLike, *, normalize: bool = True, exact: bool = False) -> np.ndarray:
     """Rotate loadings so that each factor loads on few channels.
 
     Parameters
@@ -54,6 +54,8 @@ def varimax(loadings: ArrayLike, *, normalize: bool = True) -> np.ndarray:
     loadings : (channels, factors)
     normalize : bool
         Kaiser normalisation: every channel counts alike, whatever its communality.
+    exact : bool
+        Go on to the optimum, as Stata does. The default stops where R does, up to a degree or so short of it.
 
     Returns
     -------
@@ -72,4 +74,4 @@ def varimax(loadings: ArrayLike, *, normalize: bool = True) -> np.ndarray:
     polar = _polar_rotation(rows)
     finished = _plane_rotations(rows, polar)
     stalled = _criterion(rows @ finished) > _criterion(rows @ polar) * (1 + _STALLED)
-    return given @ (finished if stalled else polar)
+    return given @ (finished if exact or stalled else polar)
