@@ -59,7 +59,8 @@ def save_model(model: Model, path: str | os.PathLike[str]) -> None:
     OutputError
         If the file cannot be written.
     """
-    arrays, stages = {}, []
+    arrays: dict[str, np.ndarray] = {}
+    stages = []
     for index, stage in enumerate(model.stages):
         values = {field.name: getattr(stage, field.name) for field in fields(stage)}
         held = {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
@@ -150,7 +151,7 @@ def _build_stage(entry: dict[str, Any], path: object) -> Stage:
     # To pass over a setting that we do not know would give other stems than its writer meant.
     if stage is None or set(entry) - {field.name for field in fields(stage)}:
         raise InputError(
-            f"{path}: its {kind!r} stage comes from a newer version of separator. Upgrade separator to use it."
+            f"{path}: its {kind!r} stage comes from a newer version of separator. Upgrade to use it."
         )
     return from_plain(stage, entry, kind)
 

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from separator.audio.timeline import natural
 from separator.errors import InputError, OutputError
 from separator.report import findings
 from separator.report.pages import write_page
@@ -48,7 +49,7 @@ def write_index(out_dir: Path, outcomes: Mapping[str, str | None], *, force: boo
         entries = _finished_takes(out_dir)
         for name, error in failures.items():
             entries[name] = replace(entries.get(name, _Entry()), error=error)
-        listed = [(name, entries[name]) for name in sorted(entries)]
+        listed = [(name, entries[name]) for name in sorted(entries, key=lambda name: (natural(name), name))]
         try:
             write_page(draft, "index.html", entries=listed, failures=failures, findings=findings)
             draft.replace(path)

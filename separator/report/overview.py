@@ -6,7 +6,6 @@ Its size is fixed, so an hour costs no more to keep or to show than a minute.
 from collections.abc import Iterable, Iterator
 from functools import cache
 
-import librosa
 import numpy as np
 
 from separator.audio.recording import Recording
@@ -24,6 +23,8 @@ _BATCH_VALUES = 2**18  # windowed samples that one thread transforms at a time
 @cache
 def band_edges(rate: int) -> np.ndarray:
     """The edges of the spectrograms' bands in Hz, evenly spaced on the mel scale."""
+    import librosa  # only its unit conversions: its filter banks take three times as long to import
+
     return librosa.mel_frequencies(BANDS + 1, fmax=min(rate / 2, _HIGHEST_HZ))
 
 

@@ -38,7 +38,8 @@ def choose_passages(overview: Overview) -> list[slice]:
     starts = np.unique(np.clip(middles - length // 2, 0, samples - length) // rate * rate)
     inside = (middles >= starts[:, None]) & (middles < starts[:, None] + length)
     gains = activity @ inside.T
-    heard, chosen = np.zeros((len(activity), 1)), []
+    heard = np.zeros((len(activity), 1))
+    chosen: list[int] = []
     while len(chosen) < count and starts.size:
         # The root makes a stem that has not been heard yet count for more than one that has.
         best = np.sqrt(heard + gains).sum(axis=0).argmax()

@@ -50,7 +50,7 @@ def write_take_page(record: TakeRecord, overview: Overview, folder: Path) -> Non
         _write_clips(record, *audio, folder, f"{name}.js")
         sketches = [overview.before, overview.after]
         if passage != whole:
-            sketches = [Sketch(*side.shape, record.rate) for side in audio]
+            sketches = [Sketch(len(side), side.shape[1], record.rate) for side in audio]
             for sketch, side in zip(sketches, audio, strict=True):
                 sketch.add(side)
         views.append(_draw(record, passage, sketches, folder, name, f"{name}.js"))
