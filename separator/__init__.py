@@ -13,15 +13,21 @@ if TYPE_CHECKING:
     from separator.errors import SeparatorError as SeparatorError
     from separator.methods.fastica import fastica as fastica
     from separator.model import Model as Model
+    from separator.model.storage import load_model as load_model
+    from separator.model.storage import save_model as save_model
+    from separator.options import Options as Options
 
 __version__ = "0.1.0"
 
 _HOMES = {
     "Model": "model",
+    "Options": "options",
     "Separation": "api",
     "SeparatorError": "errors",
     "fastica": "methods.fastica",
     "fit": "api",
+    "load_model": "model.storage",
+    "save_model": "model.storage",
     "separate": "api",
 }
 __all__ = list(_HOMES)

@@ -22,6 +22,11 @@ class StemQuality:
     estimated_sdr_db: float
     verdict: Verdict
 
+    @classmethod
+    def of(cls, sdr_db: float) -> "StemQuality":
+        """At 15 dB the other sources are background; under 8 dB they compete with the stem."""
+        return cls(round(sdr_db, 1), "good" if sdr_db >= 15 else "fair" if sdr_db >= 8 else "poor")
+
 
 @dataclass(frozen=True)
 class Diagnostics:

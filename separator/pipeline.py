@@ -1,14 +1,17 @@
 """From a recording to a model: read an excerpt, screen its channels, choose a method, fit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from separator.audio.excerpt import read_excerpt
-from separator.audio.recording import Recording
+from separator.audio.recording import Recording, channel_count
 from separator.diagnostics import ChannelStatus, Diagnostics, StemQuality
+from separator.errors import InputError
+from separator.methods.channels import channels_to_use, check_size, live_channels, live_groups
+from separator.methods.selection import choose, fit_method
 from separator.model import Model
-from separator.model.stages import Matrix
 from separator.options import Options
 
 
@@ -20,29 +23,51 @@ class Fitted:
 
 def fit_recording(recording: Recording, options: Options) -> Fitted:
     """Fit a model to a take. Raises `InputError` with the cause; the caller adds the file's name."""
-    n = read_excerpt(recording).channels
-    every = tuple(range(n))
+    check_size(recording, options)
+    with threadpool_limits(1):
+        whole = read_excerpt(recording)
+        statuses = channels_to_use(whole, options)
+        used = live_channels(statuses, options)
+        excerpt = whole.select(used)
+        choice = choose(excerpt, options)
+        if choice.method == "bleed":
+            options = replace(options, groups=live_groups(recording, options, used))
+        solution = fit_method(choice.method, excerpt, options)
     model = Model(
-        method="bleed",
+        method=choice.method,
         rate=recording.rate,
-        channels=n,
-        used=every,
-        mics=every,
-        stages=(Matrix(np.eye(n, dtype=np.float32)),),
+        channels=whole.channels,
+        used=used,
+        mics=tuple(used[mic] for mic in solution.mics),
+        stages=solution.stages,
     )
-    leakage = tuple(map(tuple, (20 * np.eye(n) - 20).tolist()))
-    return Fitted(
-        model,
-        Diagnostics(
-            "bleed",
-            "No method is wired in yet.",
-            (ChannelStatus("live"),) * n,
-            (StemQuality(0.0, "poor"),) * n,
-            leakage,
-        ),
+    shares = np.zeros((len(model.mics), model.channels))
+    shares[:, used] = solution.shares
+    diagnostics = Diagnostics(
+        method=choice.method,
+        reason=choice.reason,
+        channels=statuses,
+        quality=tuple(map(StemQuality.of, solution.sdr_db.tolist())),
+        leakage_db=tuple(map(tuple, (10 * np.log10(shares.clip(1e-9, 1))).round(1).tolist())),
+        warnings=choice.warnings + solution.warnings,
+        details=solution.details,
     )
+    return Fitted(model, diagnostics)
 
 
 def check_model(model: Model, recording: Recording) -> Diagnostics:
     """Diagnostics of a stored model on another take. Raises `InputError` if rate or channels differ."""
-    return fit_recording(recording, Options()).diagnostics
+    channels = channel_count(recording)
+    if (recording.rate, channels) != (model.rate, model.channels):
+        raise InputError(
+            f"it has {channels} channels at {recording.rate} Hz, but the model was fitted on "
+            f"{model.channels} at {model.rate} Hz. Use `separator separate` to fit a new one."
+        )
+    n = len(model.mics)
+    return Diagnostics(
+        model.method,
+        "A stored model.",
+        (ChannelStatus("live"),) * channels,
+        (StemQuality.of(20),) * n,
+        ((0.0,) * channels,) * n,
+    )

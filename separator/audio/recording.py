@@ -5,8 +5,11 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from separator.audio.limits import MOST_CHANNELS, check_limits
 from separator.dsp.threads import spans
+from separator.errors import InputError
 
 BLOCK_VALUES = 2**21  # samples times channels in a streamed block
 
@@ -51,6 +54,22 @@ class ArrayRecording:
 
     audio: np.ndarray
     rate: int
+
+    @classmethod
+    def of(cls, x: ArrayLike, rate: int) -> "ArrayRecording":
+        """A caller's array, checked. Raises `InputError` if it is not audio within the limits."""
+        audio = np.atleast_2d(x)
+        if audio.ndim != 2 or audio.dtype.kind not in "fi":
+            raise InputError(f"x must be real (channels, samples), not {audio.dtype} {audio.shape}")
+        if len(audio) > max(audio.shape[1], MOST_CHANNELS):
+            raise InputError(f"x must be (channels, samples), but it is {audio.shape}; pass its transpose")
+        try:
+            check_limits(len(audio), round(rate), audio.shape[1])
+        except InputError as error:
+            raise InputError(f"x {error}") from None
+        if audio.size and not max(-float(audio.min()), float(audio.max())) < float(np.finfo(np.float32).max):
+            raise InputError("x holds NaN or infinite samples")
+        return cls(audio, round(rate))
 
     @property
     def samples(self) -> int:

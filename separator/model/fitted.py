@@ -43,8 +43,9 @@ class Model:
 
     def transform(self, x: np.ndarray) -> np.ndarray:
         """(channels, samples) to float32 (stems, samples)."""
-        stems, done = np.empty((len(self.mics), x.shape[1]), np.float32), 0
-        for block in self.transform_blocks(blocks(ArrayRecording(x, self.rate))):
+        recording = ArrayRecording.of(x, self.rate)
+        stems, done = np.empty((len(self.mics), recording.samples), np.float32), 0
+        for block in self.transform_blocks(blocks(recording)):
             stems[:, done : done + block.shape[1]] = block
             done += block.shape[1]
         return stems
