@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import soundfile as sf
 
 from separator.errors import InputError
@@ -102,12 +101,3 @@ def seeks_exactly(sound: sf.SoundFile, frames: int | None) -> bool:
         return len(sound.read(1)) == 1
     except sf.LibsndfileError:
         return False
-
-
-def decode_all(sound: sf.SoundFile) -> Iterator[np.ndarray]:
-    """Float32 (frames, channels) blocks, up to the end or to the first damage."""
-    try:
-        while len(block := sound.read(4096, dtype="float32", always_2d=True)):
-            yield block
-    except sf.LibsndfileError:
-        return

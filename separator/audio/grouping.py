@@ -165,11 +165,12 @@ def _without_copies(group: Group) -> Group:
         return group
     try:
         with open_take(Take("", tuple(mono))) as split, open_take(Take("", tuple(poly))) as whole:
-            starts = np.linspace(0, whole.samples, 16, endpoint=False, dtype=int).tolist()
-            if not all(np.array_equal(split.read(at, at + 1024), whole.read(at, at + 1024)) for at in starts):
-                return group
+            starts = np.linspace(0, min(split.samples, whole.samples), 16, endpoint=False, dtype=int).tolist()
+            theirs, ours = (np.hstack([side.read(at, at + 1024) for at in starts]) for side in (split, whole))
     except InputError:
         return group  # the take reports it when it is opened
+    if not (ours.any() and np.array_equal(theirs, ours)):
+        return group
     note = f"{_listed(mono)} are copies of the channels of {_listed(poly)}, and were left out."
     return Group(poly, notes=(*group.notes, note))
 

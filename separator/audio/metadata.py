@@ -68,4 +68,5 @@ def metadata_chunks(metadata: Metadata) -> dict[bytes, bytes]:
             '<?xml version="1.0" encoding="UTF-8"?>\n<BWFXML><IXML_VERSION>1.5</IXML_VERSION>'
             f"<TRACK_LIST><TRACK_COUNT>{len(names)}</TRACK_COUNT>{tracks}</TRACK_LIST></BWFXML>\n"
         ).encode()
+        chunks[b"iXML"] += b" " * (len(chunks[b"iXML"]) % 2)  # libsndfile cannot skip an odd chunk of RF64
     return chunks

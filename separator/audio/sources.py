@@ -83,25 +83,35 @@ def open_file(about: AudioFile, stack: ExitStack) -> tuple[Source, tuple[str, ..
         if about.encoding:
             file = stack.enter_context(about.path.open("rb"))
             return _Uncompressed(about, file, about.encoding, about.frames), ()
-        from separator.audio.compressed import decode_all, open_compressed, seeks_exactly
+        from separator.audio.compressed import open_compressed, seeks_exactly
 
         sound, stated = stack.enter_context(open_compressed(about.path))
         if seeks_exactly(sound, stated):
             return _Flac(about.path, sound), ()
-        spool, frames = stack.enter_context(tempfile.TemporaryFile()), 0  # noqa: SIM115
+        spool = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         with open_compressed(about.path) as (sound, _):
-            for block in decode_all(sound):
-                frames += len(block)
-                check_limits(about.channels, about.rate, frames)
-                try:
-                    spool.write(block.astype("<f4", copy=False).data)
-                except OSError as error:
-                    raise InputError(
-                        f"cannot be decoded into {tempfile.gettempdir()}: {error.strerror}"
-                    ) from error
-        warning = damage_warning(about.path, "truncated", frames / about.rate)
-        source = _Uncompressed(about, spool, pcm.Encoding("f", 4), frames)
-        return source, (warning,) if frames < about.frames else ()
+            frames, whole = _decode(sound, spool)
+    warnings = (
+        ()
+        if whole and frames >= about.frames
+        else (damage_warning(about.path, "undecodable", frames / about.rate),)
+    )
+    return _Uncompressed(about, spool, pcm.Encoding("f", 4), frames), warnings
+
+
+def _decode(sound: "SoundFile", spool: BufferedIOBase) -> tuple[int, bool]:
+    """Write all samples to a file as float32. Returns how many frames, and whether no damage stopped it."""
+    frames = 0
+    try:
+        while len(block := sound.read(4096, dtype="float32")):
+            frames += len(block)
+            check_limits(sound.channels, sound.samplerate, frames)
+            spool.write(block.astype("<f4", copy=False).data)
+    except RuntimeError:
+        return frames, False
+    except OSError as error:
+        raise InputError(f"cannot be decoded into {tempfile.gettempdir()}: {error.strerror}") from error
+    return frames, True
 
 
 class Joined:

@@ -51,7 +51,7 @@ def find_takes(paths: Sequence[Path], grouping: Grouping = "auto") -> list[Take]
             takes += found
             if not found:
                 error = f"{path}: holds no recordings (sidecar files and earlier output are passed over)"
-                is_output = any((path / name).exists() for name in ("index.html", *_OUTPUT_FILES))
+                is_output = (path / "index.html").exists() or any(path.rglob("model.npz"))
                 (outputs if is_output else takes).append(Take(absolute(path).name, (), error=error))
     # A shell pattern such as * brings sidecars along.
     files = [path for path in files if not _SIDECAR.fullmatch(path.suffix) and path.name[:2] != "._"] or files

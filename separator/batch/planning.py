@@ -17,10 +17,9 @@ from separator.batch.provenance import Source
 from separator.batch.publishing import earlier_record
 from separator.batch.settings import FitRequest, Output, SavedModel
 from separator.errors import InputError, UsageError
-from separator.report.record import RECORD_NAME
+from separator.report.record import PAGE_NAME, RECORD_NAME
 
 _RESERVED = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?|index\.html", re.IGNORECASE)
-_PAGE = "report.html"
 
 
 def _portable(name: str) -> PurePosixPath:
@@ -69,7 +68,7 @@ def _unchanged(job: Job) -> Outcome | None:
     record, earlier = earlier_record(folder), Source.read(folder)
     if job.output.force or not record or not earlier or not job.source.unchanged_from(earlier):
         return None
-    needed = [*record.files, RECORD_NAME, *([_PAGE] if job.output.report else [])]
+    needed = [*record.files, RECORD_NAME, *([PAGE_NAME] if job.output.report else [])]
     if record.fingerprint != job.fingerprint or not all((folder / name).exists() for name in needed):
         return None
     return Outcome(job.take.name, "unchanged", record)

@@ -21,7 +21,8 @@ class Watcher(Protocol):
     def notify(self, message: str) -> None: ...
 
 
-def _prepare(out: Path) -> None:
+def prepare_folder(out: Path) -> None:
+    """Make an output folder. Raises `OutputError` if it cannot be written to."""
     try:
         out.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -31,6 +32,9 @@ def _prepare(out: Path) -> None:
         raise OutputError(f"{out}: cannot write to this folder: it is read-only; choose another with -o")
 
 
+_prepare = prepare_folder
+
+
 def run_jobs(
     jobs: Sequence[Job], watcher: Watcher, *, workers: int | None = None, scheduler: str | None = None
 ) -> Generator[Outcome, None, None]:
@@ -38,7 +42,7 @@ def run_jobs(
     if not jobs:
         return
     out = jobs[0].out
-    _prepare(out)
+    prepare_folder(out)
     jobs = sorted(jobs, key=lambda job: -job.size)  # so that no long take is left to run alone at the end
     try:
         if scheduler:

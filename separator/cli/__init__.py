@@ -12,7 +12,9 @@ from typer.core import TyperGroup
 from separator import __version__
 from separator.batch.compiling import watch_compiler
 from separator.cli.apply import apply
+from separator.cli.compare import compare
 from separator.cli.console import announce_compiling, say
+from separator.cli.evaluate import evaluate
 from separator.cli.separate import separate
 from separator.errors import SeparatorError, UsageError
 
@@ -40,7 +42,7 @@ app = typer.Typer(
     rich_markup_mode=None,  # Rich's help pages take longer to import than all the rest
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in (separate, apply):
+for command in (separate, apply, compare, evaluate):
     app.command()(command)
 
 

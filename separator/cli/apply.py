@@ -7,6 +7,9 @@ import typer
 
 from separator.batch.settings import Output, SavedModel
 from separator.cli import flags
+from separator.errors import UsageError
+
+_STDIN = Path("-")
 
 
 def apply(
@@ -26,7 +29,7 @@ def apply(
 ) -> None:
     """Use a fitted model on other takes from the same microphones.
 
-    With - as the PATH, it reads audio from stdin and writes the stems to stdout as they come.
+    With - as the PATH, it reads WAV from stdin and writes the stems to stdout as they come.
     """
     from separator.audio.writer import file_digest
     from separator.model.storage import load_model
@@ -34,6 +37,19 @@ def apply(
     model = model / "model.npz" if model.is_dir() else model
     saved = SavedModel(load_model(model), model.name, file_digest(model))
     output = Output(format=stem_format, keep_bleed=keep_bleed, report=not no_report, force=force)
+    if _STDIN in paths:
+        if (
+            len(paths) > 1
+            or output != Output(report=output.report)
+            or out != flags.DEFAULT_OUT
+            or dry_run
+            or scheduler
+        ):
+            raise UsageError("with - the stems go to stdout as float WAV, so give no other path or option")
+        from separator.cli.pipe import separate_pipe
+
+        separate_pipe(saved.model)
+        return
     from separator.cli.session import run_session
 
     run_session(paths, saved, output, out, grouping=takes, workers=jobs, scheduler=scheduler, dry_run=dry_run)

@@ -3,13 +3,14 @@
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
+from typing import get_args
 
 from separator.audio.timeline import Take
 from separator.batch.job import Job, Outcome
 from separator.cli.console import console, printable, say
-from separator.report.record import StemFile, TakeRecord
-
-_VERDICTS = ("poor", "fair", "good")
+from separator.diagnostics import Verdict
+from separator.report import findings
+from separator.report.record import PAGE_NAME, TakeRecord
 
 
 def _show(line: str) -> None:
@@ -23,10 +24,6 @@ def _counted(number: int, noun: str) -> str:
 def _clock(seconds: float) -> str:
     minutes, tenths = divmod(round(seconds * 10), 600)
     return f"{minutes}:{tenths / 10:04.1f}"
-
-
-def _verdict(record: TakeRecord, stem: StemFile) -> str:
-    return min((record.diagnostics.quality[row].verdict for row in stem.rows), key=_VERDICTS.index)
 
 
 def print_plan(steps: Sequence[tuple[Take, Job | Outcome]], out: Path) -> None:
@@ -61,18 +58,8 @@ def print_troubles(outcome: Outcome) -> None:
             if record.gain_db
             else []
         )
-        for warning in (*record.warnings, *record.diagnostics.warnings, *lowered):
+        for warning in (*findings.warnings(record), *lowered):
             say(f"{outcome.name}: {warning}", label="warning")
-
-
-def _left_out(record: TakeRecord) -> list[str]:
-    names = [track.name for track in record.tracks for _ in track.channels]
-    return [
-        f"channel {i + 1} ({names[i]}): {channel.status}"
-        + (f" of {', '.join(str(other + 1) for other in channel.of)}" if channel.of else "")
-        for i, channel in enumerate(record.diagnostics.channels)
-        if channel.status != "live"
-    ]
 
 
 def _print_take(outcome: Outcome, record: TakeRecord, folder: Path) -> None:
@@ -84,9 +71,9 @@ def _print_take(outcome: Outcome, record: TakeRecord, folder: Path) -> None:
     _show(f"  {record.diagnostics.reason}")
     width = max(len(stem.file) for stem in record.stems)
     for stem in record.stems:
-        _show(f"  {stem.file:<{width}}  {_verdict(record, stem)}")
-    for line in _left_out(record):
-        _show(f"  Left out {line}")
+        _show(f"  {stem.file:<{width}}  {findings.quality(record, stem).verdict}")
+    for name, reason in findings.skipped(record):
+        _show(f"  Left out {name}: {reason}.")
 
 
 def _print_table(outcomes: Sequence[Outcome]) -> None:
@@ -97,8 +84,8 @@ def _print_table(outcomes: Sequence[Outcome]) -> None:
     for outcome in outcomes:
         cells = []
         if record := outcome.record:
-            verdicts = Counter(_verdict(record, stem) for stem in record.stems)
-            stems = ", ".join(f"{verdicts[word]} {word}" for word in reversed(_VERDICTS) if verdicts[word])
+            verdicts = Counter(findings.quality(record, stem).verdict for stem in record.stems)
+            stems = ", ".join(f"{verdicts[word]} {word}" for word in get_args(Verdict) if verdicts[word])
             unused = Counter(c.status for c in record.diagnostics.channels if c.status != "live")
             left_out = ", ".join(f"{number} {status}" for status, number in unused.items())
             cells = [_clock(record.samples / record.rate), record.diagnostics.method, stems, left_out]
@@ -118,5 +105,5 @@ def print_outcomes(outcomes: Sequence[Outcome], out: Path, index: Path | None) -
             _show(f"Listen: {index}")
     elif first.record:
         _print_take(first, first.record, out / first.name)
-        if "report.html" in first.record.files:
-            _show(f"Listen: {out / first.name / 'report.html'}")
+        if PAGE_NAME in first.record.files:
+            _show(f"Listen: {out / first.name / PAGE_NAME}")

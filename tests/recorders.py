@@ -1,0 +1,120 @@
+"""Files as recorders and DAWs write them, built without the package's own writer, and ways to run on them."""
+
+import json
+import struct
+import sys
+from xml.sax.saxutils import escape
+
+import numpy as np
+import soundfile as sf
+from typer.testing import CliRunner
+
+from separator.audio.reader import open_take
+from separator.audio.takes import find_takes
+from separator.cli import app
+
+RATE = 16000
+NOON = 12 * 3600 * RATE
+COMMAND = [sys.executable, "-m", "separator"]
+QUICK = ["--no-refine", "--no-report"]
+
+
+def noise(channels, frames=2000, seed=0):
+    """(channels, frames) on the 16-bit grid, so that every lossless format holds it exactly."""
+    return (np.random.default_rng(seed).integers(-8000, 8000, (channels, frames)) / 32768).astype(np.float32)
+
+
+def mixture(channels=2, frames=2 * RATE, seed=0):
+    """A matrix mix that separates at once, with source i loudest in channel i."""
+    sources = np.random.default_rng(seed).laplace(0, 0.03, (channels, frames))
+    mixing = np.eye(channels) + np.random.default_rng(channels).uniform(0.05, 0.3, (channels, channels))
+    return (np.round(mixing @ sources * 32768) / 32768).astype(np.float32)
+
+
+def chunk(name, body):
+    return name + struct.pack("<I", len(body)) + body + bytes(len(body) % 2)
+
+
+def bext(reference, description=b""):
+    return chunk(b"bext", description.ljust(338, b"\0") + struct.pack("<QH", reference, 1) + bytes(254))
+
+
+def ixml(names=(), family=""):
+    tracks = "".join(
+        f"<TRACK><INTERLEAVE_INDEX>{i}</INTERLEAVE_INDEX><NAME>{escape(name)}</NAME></TRACK>"
+        for i, name in reversed(list(enumerate(names, 1)))
+    )
+    listing = f"<TRACK_LIST>{tracks}</TRACK_LIST>" if names else ""
+    return chunk(
+        b"iXML", f"<BWFXML><FILE_SET><FAMILY_UID>{family}</FAMILY_UID></FILE_SET>{listing}</BWFXML>".encode()
+    )
+
+
+def wav_bytes(audio, *, rate=RATE, bits=16, at=None, names=(), family="", size=None, before=b"", after=b""):
+    """A Broadcast Wave file. ``size`` is what its header claims of the audio, if not the truth."""
+    audio = np.atleast_2d(audio)
+    if bits == 32:
+        data = audio.T.astype("<f4").tobytes()
+    else:
+        words = np.ascontiguousarray(np.round(audio.T * 2.0 ** (bits - 1)), "<i4")
+        data = words.view(np.uint8).reshape(-1, 4)[:, : bits // 8].tobytes()
+    frame = len(audio) * bits // 8
+    form = struct.pack("<HHIIHH", 3 if bits == 32 else 1, len(audio), rate, rate * frame, frame, bits)
+    head = before + (b"" if at is None else bext(at)) + (ixml(names, family) if names or family else b"")
+    head += chunk(b"fmt ", form) + b"data" + struct.pack("<I", len(data) if size is None else size)
+    body = b"WAVE" + head + data + bytes(len(data) % 2) + after
+    return b"RIFF" + struct.pack("<I", len(body)) + body
+
+
+def wav(path, audio, **settings):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(wav_bytes(audio, **settings))
+    return path
+
+
+def long_wav(path, audio, size, **settings):
+    """A sparse file of about ``size`` bytes that is silent until it ends in ``audio``. Returns its frames."""
+    frames = size // (2 * len(audio))
+    data = frames * 2 * len(audio)
+    header = wav_bytes(audio[:, :0], size=data % 2**32, **settings)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("wb") as file:
+        file.write(header)
+        file.seek(len(header) + data - 2 * audio.size)
+        file.write(wav_bytes(audio)[-2 * audio.size :])
+    return frames
+
+
+def layout(*paths, grouping="auto"):
+    """Each take's name, with the names of its tracks."""
+    return {take.name: [track.name for track in take.tracks] for take in find_takes(paths, grouping)}
+
+
+def load(*paths):
+    """The audio and the warnings of the only take under these paths."""
+    (take,) = find_takes(paths)
+    with open_take(take) as recording:
+        return recording.read(0, recording.samples), " ".join(recording.warnings)
+
+
+def run(*arguments):
+    return CliRunner().invoke(app, [str(argument) for argument in arguments], catch_exceptions=False)
+
+
+def separate(*arguments, code=0):
+    result = run("separate", *arguments, *QUICK)
+    assert result.exit_code == code, result.output
+    return result
+
+
+def stems_in(folder, pattern="*.wav"):
+    return np.array([sf.read(path, dtype="float32")[0] for path in sorted(folder.glob(pattern))])
+
+
+def record_in(folder):
+    return json.loads((folder / "report.json").read_bytes())
+
+
+def snapshot(folder):
+    """Every file's bytes, and every folder, hidden or not."""
+    return {p.relative_to(folder).as_posix(): p.is_file() and p.read_bytes() for p in folder.rglob("*")}
