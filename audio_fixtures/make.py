@@ -1,7 +1,7 @@
 """Make the fixtures from their seeds: python audio_fixtures/make.py [FOLDER]"""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -34,22 +34,24 @@ def save(root: Path, name: str, scene: Scene, sources: Sequence[str]) -> None:
     write_tracks(root / "truth" / recording.stem, sources, scene.truth, scene.rate)
 
 
-def main(root: Path) -> None:
+def fixtures() -> Iterator[tuple[str, Scene, Sequence[str]]]:
+    """Each fixture's name, its scene, and the names of its sources."""
     players = ["Bass", "Drums", "Guitar", "Vocal"]
     song = band([name.lower() for name in players], 15, MUSIC_RATE, seed=1)
-    save(root, "band", close_mic_scene(song, MUSIC_RATE, distance=0.2, seed=1), players)
+    yield "band", close_mic_scene(song, MUSIC_RATE, distance=0.2, seed=1), players
 
     voices = talkers(3, 17, SPEECH_RATE, seed=2)
     party = room_scene(voices, SPEECH_RATE, rt60=0.2, distance=1.0, seed=2)
-    save(root, "party.flac", party, ["Talker 1", "Talker 2", "Talker 3"])
+    yield "party.flac", party, ["Talker 1", "Talker 2", "Talker 3"]
 
     trio = np.vstack([talkers(1, 15, SPEECH_RATE, seed=3), band(["piano", "drums"], 15, SPEECH_RATE, seed=3)])
-    save(root, "matrix.wav", matrix_scene(trio, SPEECH_RATE, seed=3), ["Talker", "Piano", "Drums"])
+    yield "matrix.wav", matrix_scene(trio, SPEECH_RATE, seed=3), ["Talker", "Piano", "Drums"]
 
     duo = np.vstack([talkers(1, 15, SPEECH_RATE, seed=4), band(["guitar"], 15, SPEECH_RATE, seed=4)])
     noisy = matrix_scene(duo, SPEECH_RATE, mics=4, seed=4).with_noise("pink", 15, spread_db=12, seed=4)
-    save(root, "noisy.flac", noisy, ["Talker", "Guitar"])
+    yield "noisy.flac", noisy, ["Talker", "Guitar"]
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parent)
+    for fixture in fixtures():
+        save(Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parent, *fixture)

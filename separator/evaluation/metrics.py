@@ -4,7 +4,7 @@ SDR and SIR are those of BSS Eval (Vincent, Gribonval and Fevotte, 2006), which 
 SI-SDR (Le Roux and others, 2019) forgives only a gain. Ratios are in decibels, within plus and minus 120.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -90,19 +90,20 @@ def evaluate(stems: ArrayLike, truth: ArrayLike, *, taps: int = TAPS) -> Scores:
     if not both.size or not np.isfinite(both).all():
         raise InputError("the signals are empty, or hold NaN or infinite values")
     blocks = (both[:, span] for span in spans(both.shape[1], _BLOCK))
-    return evaluate_blocks(blocks, len(as_signals(truth)), taps=taps)
+    return evaluate_blocks(blocks, range(len(as_signals(truth))), taps=taps)
 
 
-def evaluate_blocks(blocks: Iterable[np.ndarray], sources: int, *, taps: int = TAPS) -> Scores:
-    """`evaluate` in bounded memory. Each block holds ``sources`` rows of truth, then the stems."""
+def evaluate_blocks(blocks: Iterable[np.ndarray], names: Sequence[object], *, taps: int = TAPS) -> Scores:
+    """`evaluate` in bounded memory. Each block holds a row for each named true source, then the stems."""
     from scipy.optimize import linear_sum_assignment
 
     if not 1 <= taps <= MAX_TAPS:
         raise UsageError(f"taps must be between 1 and {MAX_TAPS}")
+    sources = len(names)
     products, energy = lagged_products(blocks, sources, taps)
     if not energy[:sources].all():
         raise InputError(
-            f"true source {energy[:sources].argmin() + 1} is silent, so nothing can be scored against it"
+            f"true source {names[int(energy[:sources].argmin())]} is silent, so it cannot be scored"
         )
     scale = reciprocal(np.sqrt(energy))
     products *= scale[:sources, None] * scale

@@ -21,7 +21,8 @@ def lagged_products(blocks: Iterable[np.ndarray], sources: int, taps: int) -> tu
     """
     size = _SEGMENT_TAPS << (taps - 1).bit_length()
     step, past = size - taps + 1, np.zeros((sources, taps - 1))
-    total, energy = np.zeros(()), np.zeros(())
+    total: np.ndarray = np.zeros(())
+    energy: np.ndarray = np.zeros(())
     for block in blocks:
         signals = block.astype(np.float64)
         energy = energy + np.einsum("it,it->i", signals, signals)

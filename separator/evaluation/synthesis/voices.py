@@ -109,7 +109,8 @@ def talker(samples: int, rate: int, rng: np.random.Generator, *, high: bool) -> 
 
 def singer(song: Song, rng: np.random.Generator) -> np.ndarray:
     """A tune sung to "la" and other syllables, with vibrato."""
-    segments, knots, now = [], [], 0.0
+    segments: list[Segment] = []
+    knots, now = [], 0.0
     for note in song.melody(rng):
         if note.start - now > 0.025 or not segments:
             segments.append(replace(SILENCE, seconds=max(note.start - now, 0.01), glide=0.02))
