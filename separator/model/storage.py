@@ -26,6 +26,7 @@ FORMAT_VERSION = 1
 _STAGES = {
     "matrix": "separator.model.stages:Matrix",
     "wiener": "separator.model.wiener:Wiener",
+    "cancel": "separator.model.bleed:Cancel",
 }
 _MOST_CHANNELS = 1024
 _MOST_STAGES = 16
@@ -73,7 +74,8 @@ def save_model(model: Model, path: str | os.PathLike[str]) -> None:
             for name, array in {"header": np.array(text.encode()), **arrays}.items():
                 member = zipfile.ZipInfo(f"{name}.npy")  # dated 1980, not today
                 member.create_system = 3  # else it names the system that wrote it
-                with archive.open(member, "w", force_zip64=True) as file:
+                member.file_size = array.nbytes  # from which it tells whether ZIP64 is needed
+                with archive.open(member, "w") as file:
                     npy.write_array(file, array, version=(1, 0), allow_pickle=False)
     except OSError as error:
         raise OutputError(f"{path}: cannot be written: {error.strerror}") from error

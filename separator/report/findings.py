@@ -50,6 +50,11 @@ def quality(record: TakeRecord, stem: StemFile) -> StemQuality:
     return min(sides, key=lambda side: (-get_args(Verdict).index(side.verdict), side.estimated_sdr_db))
 
 
+def rating(judged: StemQuality) -> str:
+    figure = f" · {round(judged.estimated_sdr_db)} dB" if np.isfinite(judged.estimated_sdr_db) else ""
+    return judged.verdict.capitalize() + figure
+
+
 def to_check(record: TakeRecord) -> list[tuple[StemFile, str]]:
     """The stems that were not judged good, each with what to listen for."""
     verdicts = [(stem, quality(record, stem).verdict) for stem in record.stems]

@@ -6,11 +6,13 @@ run scripts, so each passage travels as a script that holds FLAC in base 64.
 
 import base64
 import io
+import math
 from typing import Any
 
 import numpy as np
 import soundfile
 
+from separator.model.stages import Spectral
 from separator.report.overview import Overview
 
 _PASSAGE_SECONDS = 10
@@ -54,8 +56,9 @@ def cut_passage(overview: Overview, passage: slice) -> tuple[np.ndarray, np.ndar
     """The input and the stems over a passage, each as (channels, samples)."""
     recording, model = overview.recording, overview.model
     # Frames fall where they fell in the whole take, and have all their neighbours.
-    grid = int(np.lcm.reduce([getattr(stage, "hop", 1) for stage in model.stages]))
-    margin = 2 * model.stream().latency
+    spectral = [stage for stage in model.stages if isinstance(stage, Spectral)]
+    grid = math.lcm(*(stage.hop for stage in spectral))
+    margin = sum(stage.window + max(stage.past, stage.future) * stage.hop for stage in spectral)
     start = max(0, passage.start - margin) // grid * grid
     audio = recording.read(start, min(recording.samples, passage.stop + margin))
     inner = slice(passage.start - start, passage.stop - start)

@@ -50,6 +50,14 @@ class TakeRecord:
     files: dict[str, str] = field(default_factory=dict)  # the digest of every other file in the folder
     separator_version: str = __version__
 
+    def __post_init__(self) -> None:
+        channels = sum(len(track.channels) for track in self.tracks)
+        outputs = range(len(self.diagnostics.quality))
+        if self.rate < 1 or channels != len(self.diagnostics.channels):
+            raise ValueError("its rate or its tracks are impossible")
+        if not all(stem.rows and all(row in outputs for row in stem.rows) for stem in self.stems):
+            raise ValueError("its stems do not match its diagnostics")
+
 
 def write_record(record: TakeRecord, folder: Path) -> None:
     """Write ``report.json`` into a take's folder."""
