@@ -199,7 +199,7 @@ def test_recordings_are_never_replaced_even_by_force(tmp_path):
 
 def test_earlier_output_inside_the_input_is_passed_over(take):
     for _ in range(2):
-        result = separate(take.parent, "-o", take.parent / "stems", "--keep-bleed")
+        result = separate(take.parent, "-o", take.parent / "stems")
     assert result.stdout.startswith("take: unchanged")
     assert separate(*take.parent.iterdir(), "-o", take.parent / "stems").stdout == result.stdout
 

@@ -178,6 +178,37 @@ def test_tracks_named_one_by_one_are_a_take_wherever_they_lie(tmp_path):
     assert list(layout(*paths, paths[0]).values()) == [["bass", "kick"]]
 
 
+def test_tracks_keep_the_order_typed_but_not_a_shells(tmp_path):
+    one, two, ten = tracks(tmp_path, ["mic1.wav", "mic2.wav", "mic10.wav"])
+    assert list(layout(two, ten, one).values()) == [["mic2", "mic10", "mic1"]]
+    assert list(layout(one, ten, two).values()) == [["mic1", "mic2", "mic10"]]
+
+
+def test_an_f8_take_goes_on_in_the_next_folder(tmp_path):
+    audio = noise(2, 3000)
+    for i, name in enumerate(["Gig-T001", "Gig-T001_0002", "Gig-T001_0003"]):
+        for track in (0, 1):
+            path = tmp_path / f"{name}.TAKE" / f"{name}_Tr{track + 1}.WAV"
+            wav(path, audio[track, 1000 * i : 1000 * i + 1000], at=NOON + 1000 * i, family=name)
+    assert list(layout(tmp_path)) == ["Gig-T001"]
+    np.testing.assert_array_equal(load(tmp_path)[0], audio)
+
+
+def test_songs_exported_from_one_project_stay_apart(tmp_path):
+    for name, frames in (("blue.wav", 2000), ("red.wav", 3000)):
+        wav(tmp_path / name, noise(4, frames), at=NOON, family="project")
+    assert list(layout(tmp_path)) == ["blue", "red"]
+
+
+def test_tracks_with_clocks_that_disagree_can_be_made_one_take(tmp_path):
+    wav(tmp_path / "in" / "a.wav", noise(2)[0], at=NOON)
+    wav(tmp_path / "in" / "b.wav", noise(2)[1], at=2 * NOON)
+    assert "--takes folder" in run("separate", tmp_path / "in", "--dry-run").stderr
+    with open_take(*find_takes([tmp_path / "in"], "folder")) as recording:
+        np.testing.assert_array_equal(recording.read(0, recording.samples), noise(2))
+        assert "b.wav has no time reference that fits" in recording.warnings[0]
+
+
 def test_poly_files_and_numbered_stereo_files_are_takes(tmp_path):
     tracks(tmp_path / "poly", ["blue.wav", "red.wav"], channels=4)
     tracks(tmp_path / "stereo", ["STE-000.wav", "STE-001.wav"], channels=2)

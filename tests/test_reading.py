@@ -85,7 +85,7 @@ def test_a_flac_of_unknown_length_is_read_whole(tmp_path):
 def test_a_flac_cut_short_is_read_as_far_as_it_goes(tmp_path):
     data = encoded(noise(2, 50000), "FLAC")
     heard, warnings = load(saved(tmp_path / "take.flac", data[: len(data) // 2]))
-    assert heard.shape[1] > 20000
+    assert heard.shape[1] > 16000
     np.testing.assert_array_equal(heard, noise(2, 50000)[:, : heard.shape[1]])
     assert "take.flac is damaged or cut short" in warnings
 

@@ -85,7 +85,7 @@ def open_compressed(path: Path) -> Iterator[tuple[sf.SoundFile, int | None]]:
         guessed = bool(re.match(rb"\xff[\xe0-\xff]", head)) and not re.search(b"Xing|Info", head)
     with _Overstated(path) if guessed else io.FileIO(path) as file:
         try:
-            sound = _Sequential(file if guessed or head.startswith(b"\xff") else os.dup(file.fileno()))
+            sound = _Sequential(file if guessed else os.dup(file.fileno()))
         except sf.LibsndfileError as error:
             raise InputError(_refusal(head, path.suffix.lstrip(".").upper())) from error
         with sound:

@@ -13,7 +13,7 @@ from separator.audio.pcm import Encoding
 from separator.errors import InputError
 
 _DAMAGE = {
-    "stale": "has a header that understates its length, as after a power cut; all {:.1f} s were read",
+    "stale": "is longer than its header says, as after a power cut or past 4 GiB; all {:.1f} s were read",
     "truncated": "ends sooner than its header says; the {:.1f} s that it holds were read",
     "undecodable": "is damaged or cut short; only {:.1f} s could be read",
 }

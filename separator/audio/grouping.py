@@ -179,16 +179,21 @@ def group_lanes(lanes: Sequence[Lane]) -> list[Group]:
     """The takes among these lanes. Takes, and the lanes of each, keep the order given."""
     groups, loose = [], []
     for family, members in _bins(lanes, lambda lane: lane.first.metadata.family).items():
-        if family and len(members) > 1:
-            for run in _by_time(members):
+        for run in _by_time(members):
+            if family and len(run) > 1 and _alike(run):  # some DAWs give a whole project one family
                 titles = _bins(run, lambda lane: take_title(lane.stem))
                 groups.append(Group(run, next(iter(titles)) if len(titles) == 1 else ""))
-        else:
-            loose += members
+            else:
+                loose += run
     named, rest = _by_title(loose)
     groups += named
     for run in _by_time(rest) if rest else []:
         groups += [group for members in _by_repeats(run) for group in _by_width(members)]
+    if len(groups) > 1:
+        hint = (
+            "Its name or time sets it apart from the other files; if they are one take, use --takes folder.",
+        )
+        groups = [replace(g, notes=hint) if sum(x.channels for x in g.lanes) == 1 else g for g in groups]
     place = {id(lane): i for i, lane in enumerate(lanes)}
     groups = [replace(group, lanes=sorted(group.lanes, key=lambda x: place[id(x)])) for group in groups]
     return sorted(map(_without_copies, groups), key=lambda group: place[id(group.lanes[0])])

@@ -9,8 +9,13 @@ from separator.audio.timeline import Lane, fold, natural
 
 _SIZE_LIMITS = (2 * 10**9, 2**31, 4 * 10**9, 2**32)
 _DAY = 24 * 3600
-_PART = re.compile(r"(.+)([-_])(0\d{3})")  # Zoom: NAME-0001 or NAME_0002 continues NAME
+_PART = re.compile(r"[-_]0\d{3}(?=$|_tr|\.take$)", re.IGNORECASE)
 _HEX = re.compile(r"[0-9a-f]{8}")  # X-LIVE
+
+
+def first_part(name: str) -> str:
+    """The name of what a Zoom file or folder continues: NAME-0001 and NAME_0002 follow NAME."""
+    return _PART.sub("", fold(name))
 
 
 def _is_full(file: AudioFile) -> bool:
@@ -22,8 +27,8 @@ def _earlier_names(file: AudioFile, *, x_live: bool) -> Iterator[tuple[str, bool
     stem = fold(file.path.stem)
     if _HEX.fullmatch(stem):
         yield f"{int(stem, 16) - 1:08x}", x_live
-    if (part := _PART.fullmatch(stem)) and int(part[3]) <= 2:
-        yield part[1], True
+    if (part := _PART.search(stem)) and int(part[0][1:]) <= 2:
+        yield first_part(stem), True
     for number in reversed(list(re.finditer(r"\d+", stem))):
         # A short number in the name of a mono or stereo file is its track's, unless time says otherwise.
         if len(number[0]) > 2 or file.channels > 2 or file.metadata.time_reference:
@@ -45,8 +50,7 @@ def _continues(lane: Sequence[AudioFile], later: AudioFile, *, named: bool, full
         return False
     if earlier.metadata.names != later.metadata.names:
         return False
-    part = _PART.fullmatch(fold(later.path.stem))
-    named = named or bool(part and part[1] == fold(lane[0].path.stem))
+    named = named or first_part(later.path.stem) == fold(lane[0].path.stem)
     follows = _follows(earlier, later)
     if follows:  # but so do separate takes, under record-run timecode
         return named or full or earlier.metadata.family == later.metadata.family
@@ -58,9 +62,13 @@ def _continues(lane: Sequence[AudioFile], later: AudioFile, *, named: bool, full
 def join_cut_files(files: Sequence[AudioFile], *, x_live: bool = False) -> list[Lane]:
     """The lanes that the files of one folder make, in natural order."""
 
-    def order(file: AudioFile) -> tuple[list[str | int], str]:
+    stems = {fold(file.path.stem) for file in files}
+
+    def order(file: AudioFile) -> tuple:
         stem = fold(file.path.stem)
-        return ["", int(stem, 16), ""] if _HEX.fullmatch(stem) else natural(stem), str(file.path)
+        if _HEX.fullmatch(stem):
+            return ["", int(stem, 16), ""], 0, file.path
+        return natural(first_part(stem) if first_part(stem) in stems else stem), len(stem), file.path
 
     # When the widest file of a take is full, the recorder cuts them all.
     full = {(file.frames, file.metadata.time_reference) for file in files if _is_full(file)}

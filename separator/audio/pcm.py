@@ -45,12 +45,12 @@ def headroom(bits: int) -> float:
 
 def quantise(frames: np.ndarray, bits: int, random: np.random.Generator) -> np.ndarray:
     """Round to int32 steps of 2^(1 - bits), with triangular dither. Digital silence stays silent."""
-    noise = random.random((frames.size, 2), np.float32)
-    dither = (noise[:, 0] - noise[:, 1]).reshape(frames.shape)
-    dither *= frames != 0
-    steps = np.multiply(frames, 2.0 ** (bits - 1), dtype=np.float64, order="C")
-    steps += dither
-    return np.rint(steps, out=steps).astype("<i4")
+    noise = random.bit_generator.random_raw(frames.size).view(np.int16).reshape(*frames.shape, 4)
+    steps = np.multiply(frames, np.float32(2.0 ** (bits - 1)), order="C")
+    whole = np.rint(steps)  # set aside, so that float32 has the precision for the rest
+    steps -= whole
+    steps += np.add(noise[..., 0], noise[..., 1], dtype=np.float32) * np.float32(2**-16) * (frames != 0)
+    return (whole + np.rint(steps)).astype("<i4", order="C")
 
 
 def pack(steps: np.ndarray, width: int) -> np.ndarray:

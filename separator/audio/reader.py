@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 
 from separator.audio.files import FileError, blaming, probe
-from separator.audio.limits import check_limits
 from separator.audio.sources import Joined, Resampled, Source, open_file
 from separator.audio.timeline import Lane, Take
 from separator.errors import InputError
@@ -47,7 +46,7 @@ def open_take(take: Take) -> Iterator[TakeRecording]:
     if take.error:
         raise FileError(take.error)
     with blaming(take.label), ExitStack() as stack:
-        check_limits(take.channels, take.rate, round(take.seconds * take.rate))
+        take.check_limits()
         recording = TakeRecording(take, stack)
         if not recording.samples:
             raise InputError("is too short: it holds no audio")

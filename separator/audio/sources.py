@@ -4,6 +4,7 @@ import math
 import tempfile
 import threading
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from io import BufferedIOBase
 from pathlib import Path
@@ -103,10 +104,12 @@ def _decode(sound: "SoundFile", spool: BufferedIOBase) -> tuple[int, bool]:
     """Write all samples to a file as float32. Returns how many frames, and whether no damage stopped it."""
     frames = 0
     try:
-        while len(block := sound.read(4096, dtype="float32")):
-            frames += len(block)
-            check_limits(sound.channels, sound.samplerate, frames)
-            spool.write(block.astype("<f4", copy=False).data)
+        # Off the main thread, since Ctrl-C in one of the decoder's callbacks would pass for the file's end.
+        with ThreadPoolExecutor(1) as thread:
+            while len(block := thread.submit(sound.read, 8192, "float32").result()):
+                frames += len(block)
+                check_limits(sound.channels, sound.samplerate, frames)
+                spool.write(block.astype("<f4", copy=False).data)
     except RuntimeError:
         return frames, False
     except OSError as error:

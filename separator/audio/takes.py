@@ -11,7 +11,7 @@ from typing import Literal
 
 from separator.audio.files import AudioFile, FileError, probe, reading
 from separator.audio.grouping import Group, group_lanes, take_title
-from separator.audio.joining import join_cut_files
+from separator.audio.joining import first_part, join_cut_files
 from separator.audio.timeline import REAPER_STAMP, Lane, Take, absolute, fold, natural
 
 __all__ = ["Grouping", "Take", "find_takes", "is_audio"]
@@ -63,11 +63,26 @@ def find_takes(paths: Sequence[Path], grouping: Grouping = "auto") -> list[Take]
     if batches and (grouping == "folder" or all(len(batch) == 1 for batch in batches)):
         batches = [[path for batch in batches for path in batch]]
     for batch in batches:
-        takes += _takes_among(batch, PurePosixPath(), grouping)
+        takes += (_as_typed(take, batch) for take in _takes_among(batch, PurePosixPath(), grouping))
     return takes or outputs
 
 
-def _walk(folder: Path, below: PurePosixPath, grouping: Grouping, seen: set[Path]) -> Iterator[Take]:
+def _as_typed(take: Take, paths: Sequence[Path]) -> Take:
+    """Tracks keep the order in which they were named, unless a shell sorted them, with 10 before 2."""
+    place = {path: i for i, path in enumerate(paths)}
+    lanes = sorted(take.lanes, key=lambda lane: place[lane.first.path])
+    names = [str(lane.first.path) for lane in lanes]
+    collations = (str, fold, lambda name: re.sub(r"[\W_]", "", fold(name)))
+    return (
+        take
+        if any(names == sorted(names, key=key) for key in collations)
+        else replace(take, lanes=tuple(lanes))
+    )
+
+
+def _walk(
+    folder: Path, below: PurePosixPath, grouping: Grouping, seen: set[Path], continued: Sequence[Path] = ()
+) -> Iterator[Take]:
     seen.add(folder.resolve())
     try:
         with reading(folder):
@@ -79,11 +94,17 @@ def _walk(folder: Path, below: PurePosixPath, grouping: Grouping, seen: set[Path
         return
     if {path.name for path in entries} >= _OUTPUT_FILES:
         return
+    for part in continued:
+        seen.add(part.resolve())
+        entries += part.glob("[!.]*")
     audio = [path for path in entries if is_audio(path) and not path.is_dir()]
     yield from _takes_among(audio, below, grouping)
-    for path in folders:
+    # The F8 goes on from X.TAKE in X_0002.TAKE.
+    cut_takes = [p for p in folders if fold(p.suffix) == ".take" and first_part(p.name) != fold(p.name)]
+    for path in sorted(folders, key=cut_takes.__contains__):
         if fold(path.name) not in _SYSTEM_FOLDERS and path.resolve() not in seen:
-            yield from _walk(path, below / path.name, grouping, seen)
+            parts = [part for part in cut_takes if part != path and first_part(part.name) == fold(path.name)]
+            yield from _walk(path, below / path.name, grouping, seen, parts)
 
 
 def _takes_among(paths: Sequence[Path], below: PurePosixPath, grouping: Grouping) -> list[Take]:

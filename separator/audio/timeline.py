@@ -10,6 +10,7 @@ from functools import cached_property
 from pathlib import Path
 
 from separator.audio.files import AudioFile
+from separator.audio.limits import check_limits
 from separator.audio.metadata import Metadata
 from separator.audio.recording import Track
 
@@ -123,7 +124,7 @@ class Take:
     def channels(self) -> int:
         return sum(lane.channels for lane in self.lanes)
 
-    @property
+    @cached_property
     def rate(self) -> int:
         return max(lane.first.rate for lane in self.lanes)
 
@@ -154,10 +155,12 @@ class Take:
     @cached_property
     def offsets(self) -> tuple[int, ...]:
         """The sample at which each lane starts. One without a usable time reference starts with the take."""
-        return tuple(
-            round(((lane.start or 0) - (self._timed[0].start or 0)) * self.rate) if lane in self._timed else 0
-            for lane in self.lanes
-        )
+        late = {id(lane): (lane.start or 0) - (self._timed[0].start or 0) for lane in self._timed}
+        return tuple(round(late.get(id(lane), 0) * self.rate) for lane in self.lanes)
+
+    def check_limits(self) -> None:
+        """Raise `InputError` if it is larger than is accepted."""
+        check_limits(self.channels, self.rate, round(self.seconds * self.rate))
 
     @property
     def metadata(self) -> Metadata:

@@ -15,7 +15,7 @@ from separator.batch.provenance import Source, fingerprint
 from separator.batch.publishing import check_replaceable, staged
 from separator.batch.settings import Output, SavedModel
 from separator.batch.stems import Rendering, plan_stems
-from separator.errors import SeparatorError, UsageError
+from separator.errors import InputError, SeparatorError, UsageError
 from separator.model.storage import save_model
 from separator.options import Options
 from separator.report.record import TakeRecord, write_record
@@ -69,7 +69,8 @@ def run_job(job: Job, progress: Callable[[float], None] = lambda _: None) -> Out
     except UsageError as error:
         return job.failure(str(error))
     except SeparatorError as error:
-        return Outcome(job.take.name, "failed", error=str(error))
+        notes = job.take.notes if isinstance(error, InputError) else ()
+        return Outcome(job.take.name, "failed", error=". ".join([str(error), " ".join(notes)]).rstrip(". "))
     except OSError as error:
         return job.failure(f"cannot write {job.out / job.take.name}: {error.strerror or error}")
     except MemoryError:

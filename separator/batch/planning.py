@@ -9,7 +9,6 @@ from pathlib import Path, PurePosixPath
 
 from separator import __version__
 from separator.audio.files import blaming
-from separator.audio.limits import check_limits
 from separator.audio.takes import is_audio
 from separator.audio.timeline import Take, fold
 from separator.batch.job import Job, Outcome
@@ -89,7 +88,7 @@ def plan(
         try:
             if error is None:
                 with blaming(take.label):
-                    check_limits(take.channels, take.rate, round(take.seconds * take.rate))
+                    take.check_limits()
                 recipe = request.options_for(take.tracks) if isinstance(request, FitRequest) else request
                 source = Source.of(take)
                 job = Job(folders.claim(take, source), source, recipe, output, out, __version__)

@@ -15,6 +15,7 @@ from separator.audio.metadata import Metadata
 from separator.audio.recording import Recording, Track, blocks
 from separator.audio.writer import FlacWriter, WavWriter, Writer
 from separator.batch.settings import Output
+from separator.dsp.threads import cores
 from separator.errors import InputError
 from separator.model import Model
 from separator.report.record import StemFile
@@ -78,7 +79,7 @@ class Rendering:
         """Write every file. Returns their digests, and the gain that they share so that none clips."""
         gain = 1.0
         digests, peak = self._pass(gain, overview)
-        if peak > self._ceiling:  # rare, so it is cheaper to start again than to look first
+        if peak >= self._ceiling:  # rare, so it is cheaper to start again than to look first
             gain = self._ceiling * (1 - 1e-6) / peak
             digests, _ = self._pass(gain, None)
         for name in digests:
@@ -129,20 +130,24 @@ class Rendering:
 
         def put(block: np.ndarray, start: int) -> None:
             nonlocal peak
-            for file, signal in self._signals(block, start):
-                signal = signal if gain == 1 else signal * np.float32(gain)
-                top = float(np.maximum(signal.max(initial=0), -signal.min(initial=0)))
-                if not np.isfinite(top):
-                    raise InputError(
-                        f"gives stems that are not finite after {start / self.recording.rate:.1f} s"
-                    )
-                peak = max(peak, top)
-                if peak <= self._ceiling:
-                    writers[file].write(signal)
+            files, signals = zip(*self._signals(block, start), strict=True)
+            top = np.max(list(encoders.map(put_one, files, signals)))
+            if not np.isfinite(top):
+                raise InputError(f"gives stems that are not finite after {start / self.recording.rate:.1f} s")
+            peak = max(peak, float(top))
+
+        def put_one(file: str, signal: np.ndarray) -> float:
+            signal = signal if gain == 1 else signal * np.float32(gain)
+            top = float(np.maximum(signal.max(initial=0), -signal.min(initial=0)))
+            if top < self._ceiling and peak < self._ceiling:
+                writers[file].write(signal)
+            return top
 
         with ExitStack() as stack:
             writers = self._open(stack)
-            reader, writer = (stack.enter_context(ThreadPoolExecutor(1)) for _ in range(2))
+            encoders, reader, writer = (
+                stack.enter_context(ThreadPoolExecutor(n)) for n in (min(cores(), 8), 1, 1)
+            )
             writing: list[Future[None]] = []
             for block in self._separated(reader, overview):
                 writing.append(writer.submit(put, block, done))
@@ -152,4 +157,4 @@ class Rendering:
                     writing.pop(0).result()
             for future in writing:
                 future.result()
-            return {file: writers[file].finish() for file in writers if peak <= self._ceiling}, peak
+            return {file: writers[file].finish() for file in writers if peak < self._ceiling}, peak
