@@ -10,16 +10,17 @@ from separator.methods.clicks import without_clicks
 from separator.methods.denoise import is_clean, linear_error, linear_stage, wiener_stage
 from separator.methods.fastica import FastICA, fastica
 from separator.methods.noise import sensor_noise
-from separator.methods.refinement import distinct_pairs, refine
+from separator.methods.refinement import distinct_pairs, refine, untangle
 from separator.methods.solution import Solution
-from separator.methods.subspace import count_sources, source_subspace
+from separator.methods.subspace import count_sources, ranked_directions
 from separator.methods.tiles import Tiles, draw_frames, spectra_of
 from separator.model.stages import Matrix, Stage
 from separator.options import Options
 from separator.stats import Covariance, covariance
 from separator.stats.moments import reciprocal
 
-_FRAMES = 384
+_FRAMES = 640
+_FINE = 4, 0.08  # narrow tiles find the gaps between a source's partials
 _SAMPLES = 30_000  # FastICA has only to start the refinement
 _WHOLE_VALUES = 2**23  # what it sees when its answer is final
 _QUIET = 1e-3  # with less noise in every output, the sources' own floors are worth separating too
@@ -108,7 +109,8 @@ def refined_mixture(
 ) -> Mixture:
     """FastICA and its refinement. ``whole`` is all the audio, for sources that only FastICA can part."""
     tiles = sketch.tiles
-    reduction, lift = source_subspace(tiles, sketch.summary, sources)
+    directions, lift = ranked_directions(tiles, sketch.summary, sources)
+    reduction, spare = directions[:sources], directions[sources:]
     ica = fastica(
         (reduction @ sketch.samples).astype(np.float32),
         contrast=options.contrast or "logcosh",
@@ -117,25 +119,29 @@ def refined_mixture(
         seed=options.seed,
         warn=False,
     )
-    free = distinct_pairs(tiles, ica.unmixing @ reduction)
-    if whole is not None and not free.all():
+    start = untangle(tiles, ica.unmixing @ reduction)
+    if whole is not None and not distinct_pairs(tiles, start).all():
         ica = _textbook(reduction.astype(np.float32) @ without_clicks(whole), sources, options)
-        free = distinct_pairs(tiles, ica.unmixing @ reduction)
+        start = untangle(tiles, ica.unmixing @ reduction)
+    # The spare rows are refined too: what they hold of a source corrects that source's column of A.
+    free = np.zeros((len(directions),) * 2, bool)
+    free[:sources, :sources], free[sources:, :sources] = distinct_pairs(tiles, start), True
 
-    refined = refine(tiles, ica.unmixing @ reduction, free, tiles.floor, tolerance=1e-3)
-    rounds, mixing = refined.iterations, _mixing(refined.unmixing, lift)
+    refined = refine(tiles, np.vstack([start, spare]), free, tiles.floor, tolerance=1e-3)
+    rounds, mixing = refined.iterations, _mixing(refined.unmixing, lift)[:, :sources]
     noise = sensor_noise(tiles.spectra, mixing)
     if linear_error(mixing, noise.mean(axis=1)).diagonal().max() < _QUIET:
-        refined = refine(tiles, refined.unmixing, free, tiles.as_floor(noise), tolerance=2e-5)
-        rounds, mixing = rounds + refined.iterations, _mixing(refined.unmixing, lift)
+        fine = Tiles(tiles.spectra, *_FINE)
+        refined = refine(fine, refined.unmixing, free, fine.as_floor(noise), tolerance=5e-5)
+        rounds, mixing = rounds + refined.iterations, _mixing(refined.unmixing, lift)[:, :sources]
 
-    unrefined = ~free.all(axis=1)
+    unrefined = ~free[:sources, :sources].all(axis=1)
     doubts = replace(ica, converged=ica.converged | ~unrefined, gaussian=ica.gaussian & unrefined)
     return Mixture(
         mixing=mixing,
-        unmixing=refined.unmixing,
+        unmixing=refined.unmixing[:sources],
         noise=noise,
-        leak=refined.leak + doubts.leak * unrefined,
+        leak=refined.leak[:sources] + doubts.leak * unrefined,
         ica=ica,
         warnings=doubts.problems,
         refinements=rounds,

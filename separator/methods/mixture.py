@@ -16,14 +16,15 @@ from separator.methods.matrix import Mixture, Sketch, refined_mixture
 from separator.methods.tiles import Tiles
 from separator.options import Options
 
-_FRAMES = 160
+_FRAMES = 96
 _TOP_HZ = 8000
 _GROUPS = 9  # of bins; their median ignores hum
 _DELAYED = 0.15  # the imaginary share of the coherence: about 0.5 among spaced microphones, 0 in a mix
-_UNMIXED = 0.002  # less real coherence than this, and no matrix has mixed the channels
-_APART = 1e-3  # ... unless the fitted one puts more than this share of a channel down to other sources
-_ECHO = 0.004  # imaginary coherence among the outputs: under 0.001 in a mix, over 0.01 in a room
-_SHARED = 0.025
+_CHANCE = 0.002  # coherence that a few hundred frames can show by luck
+_APART = 0.05  # crosstalk below which channels with so little coherence are separate tracks
+_ECHO = 0.008  # imaginary coherence among the outputs: under 0.001 in a mix, over 0.014 in a room ...
+_ECHO_SHARE = 0.03  # ... or this share of the real coherence
+_SHARED_STEREO, _SHARED = 0.008, 0.025  # a finished mix is nearly always stereo, so there less will do
 _ABOVE_NOISE = 4.0
 _COMPARABLE = 300.0  # beyond this ratio of powers, the least error in W looks like a shared source
 
@@ -36,7 +37,7 @@ class MixtureKind:
     ----------
     kind : "matrix" (instantaneous), "crowded" (so, but with more sources than channels) or "acoustic"
     real, imaginary : the lasting coherence between channels, in phase and out of phase
-    echo, shared : what the best matrix leaves between its outputs, out of phase and in phase; None if not tried
+    echo, shared : what the best matrix leaves between its outputs, out of phase and in phase
     """
 
     kind: Literal["matrix", "crowded", "acoustic"]
@@ -92,15 +93,21 @@ def mixture_kind(excerpt: Excerpt) -> MixtureKind:
     spectra = sketch.tiles.spectra
     audible = slice(1, int(spectra.shape[2] * min(1, 2 * _TOP_HZ / excerpt.rate)) + 1)
     real, imaginary = _coherence(spectra[:, :, audible])
-    if imaginary > _DELAYED * (real + imaginary) and imaginary > _ECHO / 2:
+    chance = _CHANCE * _FRAMES / len(spectra)
+    delayed = imaginary > _DELAYED * (real + imaginary)
+    if delayed and imaginary > chance:
         return MixtureKind("acoustic", real, imaginary)
 
     mixture = refined_mixture(sketch, sketch.count_sources(), Options())
-    if mixture.mixing.shape[1] == 1:
-        return MixtureKind("matrix" if real > _UNMIXED else "acoustic", real, imaginary)
+    channels, sources = mixture.mixing.shape
+    if sources == 1:
+        return MixtureKind("matrix" if real > chance else "acoustic", real, imaginary)
+    if (delayed or real < chance) and mixture.crosstalk < _APART:
+        return MixtureKind("acoustic", real, imaginary)
+
     outputs = (mixture.unmixing.astype(np.float32) @ spectra.view(np.float32)).view(np.complex64)
     echo, shared = _coherence(outputs[:, :, audible])[1], _shared(sketch.tiles, mixture, outputs)
-    if shared > max(_SHARED, echo):
+    if sources == channels and shared > max(_SHARED_STEREO if channels == 2 else _SHARED, echo, 4 * chance):
         return MixtureKind("crowded", real, imaginary, echo, shared)
-    unmixed = real < _UNMIXED and mixture.crosstalk < _APART
-    return MixtureKind("acoustic" if echo > _ECHO or unmixed else "matrix", real, imaginary, echo, shared)
+    echoing = echo > max(min(_ECHO, _ECHO_SHARE * real), chance)
+    return MixtureKind("acoustic" if echoing else "matrix", real, imaginary, echo, shared)

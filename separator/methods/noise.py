@@ -9,13 +9,16 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from separator.methods.tiles import band_edges, floor_samples, quiet_floor
+from separator.stats.moments import reciprocal
 
 _DEPTH = 1e-12  # of a channel's power: the least noise that is assumed
 _DOUBT = 0.03  # the floor's error besides sampling, since real sources are never quite uncorrelated
 _CLEAR = 0.3  # the part of a floor that must be the microphone's before the band counts as evidence
 _EVIDENT = 0.15  # the share of the bands, or of the spectrum, that must give such evidence
-_APART = 1e-4  # a source with less of any other channel's power is a track of its own
+_APART = 0.02
 _RUN, _STEEPEST = 4, 30.0  # noise changes by no more than this factor within so many bands
+_KNOWN = 0.7  # the ratio of the bounds from which a band's noise counts as known
+_KNEE = 2.0  # bins below which coloured noise is taken to level off
 _STEPS = 200
 
 
@@ -38,10 +41,20 @@ def is_incoherent(floor: np.ndarray, samples: np.ndarray) -> np.ndarray:
     return squares.sum(axis=(1, 2)) <= channels * (channels - 1) * (3 / samples + _DOUBT**2)
 
 
-def _own_tracks(shares: np.ndarray) -> np.ndarray:
-    """The channels that hold one source which no other channel holds. Their noise is part of the track."""
-    heard = shares > _APART * shares.sum(axis=1, keepdims=True)
-    return (heard.sum(axis=1) == 1) & (heard & (heard.sum(axis=0) == 1)).any(axis=1)
+def _own_tracks(mixing: np.ndarray) -> np.ndarray:
+    """The channels with a source that hardly any other channel hears. Their noise could be that source's."""
+    shares = mixing**2 * reciprocal(np.sum(mixing**2, axis=1, keepdims=True))
+    return (shares > (1 - _APART) * shares.sum(axis=0)).any(axis=1)
+
+
+def _only_hiss(floor: np.ndarray, mixing: np.ndarray, edges: np.ndarray, samples: np.ndarray) -> np.ndarray:
+    """The bands whose floor is the microphones' alone: incoherent, which the sources' floors would not be."""
+    incoherent = is_incoherent(floor, samples)
+    if len(mixing) > mixing.shape[1]:
+        return incoherent
+    unmixing = np.linalg.inv(mixing)
+    telling = incoherent & ~is_incoherent(unmixing @ floor @ unmixing.T, samples / 2)
+    return incoherent & (np.diff(edges) @ telling > _EVIDENT * edges[-1])
 
 
 def _lasting(levels: np.ndarray) -> np.ndarray:
@@ -51,11 +64,25 @@ def _lasting(levels: np.ndarray) -> np.ndarray:
     return np.minimum(levels, _STEEPEST * sliding_window_view(lowest, run, axis=0).max(axis=2))
 
 
+def _carried(low: np.ndarray, high: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """Levels between the bounds, from the top band down, following the slope of the well-known bands."""
+    high = np.maximum(low, high)
+    known = low > _KNOWN * high
+    octaves, levels = np.log2(centres + _KNEE)[:, None], np.log2(high)
+    offsets = known * (octaves - (known * octaves).sum(axis=0) * reciprocal(known.sum(axis=0)))
+    slopes = np.clip((offsets * levels).sum(axis=0) / ((offsets**2).sum(axis=0) + 0.05), -2, 0)
+    carried, level = np.empty_like(high), high.min(axis=0)
+    for band in reversed(range(len(high))):
+        carried[band] = level = np.clip(level, low[band], high[band])
+        level = level * 2 ** (slopes * (octaves[max(band - 1, 0)] - octaves[band]))
+    return carried
+
+
 def sensor_noise(spectra: np.ndarray, mixing: np.ndarray) -> np.ndarray:
     """Noise power, (channels, bins), given frames' spectra and the mixing of unit-variance sources."""
     frames, channels, bins = spectra.shape
     edges = band_edges(bins, narrowest=2, growth=0.25)
-    samples = floor_samples(frames, edges)
+    centres, samples = (edges[:-1] + edges[1:] - 1) / 2, floor_samples(frames, edges)
     power = np.sum(mixing**2, axis=1)
     least = _DEPTH * np.where(power > 0, power, power.max())
     floor = quiet_floor(spectra, edges) + np.diag(least)
@@ -68,15 +95,12 @@ def sensor_noise(spectra: np.ndarray, mixing: np.ndarray) -> np.ndarray:
     lean = (_DOUBT + 2 / np.sqrt(samples))[:, None]
     is_mic = np.arange(directions.shape[1]) < channels
     low, high = _non_negative(gram, 1 - lean * np.stack([is_mic, ~is_mic])[:, None])[..., :channels]
-    low = np.where(is_incoherent(floor, samples)[:, None], high, low) * ~_own_tracks(mixing**2)
+    low = np.where(_only_hiss(floor, mixing, edges, samples)[:, None], high, low) * ~_own_tracks(mixing)
 
     clear = low > _CLEAR
     noise = np.zeros((len(floor), channels))
     if max(clear.mean(axis=0).max(), (np.diff(edges) @ clear).max() / bins) >= _EVIDENT:
         low, high = _lasting(low * most[:, :channels]), np.maximum(high, lean) * most[:, :channels]
-        level = high.min(axis=0)
-        for band in reversed(range(len(floor))):
-            noise[band] = level = np.maximum(np.minimum(level, high[band]), low[band])
-    noise = np.maximum(noise * ~_own_tracks(mixing**2), least)
-    centres = (edges[:-1] + edges[1:] - 1) / 2
+        noise = _carried(low, high, centres)
+    noise = np.maximum(noise * ~_own_tracks(mixing), least)
     return np.exp([np.interp(np.arange(bins), centres, np.log(channel)) for channel in noise.T])

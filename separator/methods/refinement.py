@@ -34,11 +34,27 @@ def _unit_rows(tiles: Tiles, unmixing: np.ndarray) -> np.ndarray:
     return unmixing / np.sqrt(tiles.powers(unmixing).mean(axis=2) @ tiles.shares)[:, None]
 
 
+def _contrast(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    ratios = np.maximum(first, _DEPTH) / np.maximum(second, _DEPTH)
+    return ratios.mean(axis=(-2, -1)) * (1 / ratios).mean(axis=(-2, -1))
+
+
 def distinct_pairs(tiles: Tiles, unmixing: np.ndarray) -> np.ndarray:
-    """(outputs, outputs): whether two outputs differ enough in colour or rhythm for tiles to part them."""
-    powers = np.maximum(tiles.powers(_unit_rows(tiles, unmixing)), _DEPTH).reshape(len(unmixing), -1)
-    ratios = powers @ (1 / powers).T / powers.shape[1]
-    return (ratios * ratios.T > _DISTINCT) | np.eye(len(unmixing), dtype=bool)
+    """(outputs, outputs): whether two sources differ enough in colour or rhythm for tiles to part them."""
+    powers = tiles.powers(_unit_rows(tiles, unmixing))
+    return (np.array([_contrast(power, powers) for power in powers]) > _DISTINCT) | np.eye(
+        len(powers), dtype=bool
+    )
+
+
+def untangle(tiles: Tiles, unmixing: np.ndarray) -> np.ndarray:
+    """Turn by 45 degrees each pair of outputs that are alike only because both hold the same two sources."""
+    unmixing = _unit_rows(tiles, unmixing)
+    for pair in np.argwhere(np.triu(~distinct_pairs(tiles, unmixing))):
+        turned = _unit_rows(tiles, np.array([[1, 1], [1, -1]]) @ unmixing[pair])
+        if _contrast(*tiles.powers(turned)) > _DISTINCT * _contrast(*tiles.powers(unmixing[pair])):
+            unmixing[pair] = turned
+    return unmixing
 
 
 def _leaks(tiles: Tiles, unmixing: np.ndarray, floor: np.ndarray, free: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ from separator.stats.moments import reciprocal
 from separator.stats.whitening import level_free_whitener
 
 _RISE = 1.5  # power over the floor, in the tiles where anything sounds, besides chance
-_EVENTFUL = 0.01  # the share of tiles that must stand out before any direction counts as rising
+_EVENTFUL = 0.025  # the share of a band's tiles that must stand out, besides a few that chance explains
 _FAINT = 0.003  # of the channels' power: steady sound below this is no source
 _LOUD = 0.1  # steady Gaussian sound above this, and common to the channels, is one
 _MISFIT = 0.02  # the largest correlation that factors may leave unexplained
@@ -28,7 +28,8 @@ def _least_rising(tiles: Tiles, white: np.ndarray) -> np.ndarray:
     level = np.einsum("bij,ijbt->bt", white.T @ np.linalg.inv(floor) @ white, tiles.covariances) / rank
     samples = floor_samples(frames, tiles.edges)
     sounding = level > (1 + 2 / np.sqrt(rank)) * (1 + 2 * rank / samples[:, None])
-    if sounding.mean() < _EVENTFUL:
+    sounding &= sounding.sum(axis=1, keepdims=True) > _EVENTFUL * frames + 4
+    if not sounding.any():
         return white
     weight = sounding * tiles.shares[:, None] / np.einsum("bii->b", floor)[:, None]
     heard = white @ np.tensordot(tiles.covariances, weight, 2) @ white.T
@@ -78,16 +79,17 @@ def count_sources(tiles: Tiles, summary: Covariance, samples: np.ndarray) -> int
     found = fastica(steady @ samples, algorithm="symmetric", max_iterations=20, tolerance=1e-4, warn=False)
     shares = _shares(summary, found.unmixing @ steady).mean(axis=1)
     count += int(np.sum(~found.gaussian & (shares > _FAINT)))
-    unexplained = shares[found.gaussian].sum()
     if count == 0:
         return int(np.sum(shares > _FAINT * _FAINT))
-    if unexplained < _FAINT:
+    if shares[found.gaussian].sum() < _FAINT:
         return count
     if rank == len(summary.matrix):
         for factors in range(count, _testable_factors(rank) + 1):
             if _factors_fit(summary, factors):
                 return factors
-    return count if unexplained < _LOUD or hissing else rank
+    images = found.unmixing[found.gaussian] @ steady @ summary.matrix * reciprocal(summary.deviation)
+    loud = np.linalg.svd(images, compute_uv=False) ** 2 / len(summary.matrix) > _LOUD / 2
+    return count if hissing else count + int(loud.sum())
 
 
 def _noise_shares(tiles: Tiles, summary: Covariance, sources: int) -> np.ndarray:
@@ -102,9 +104,10 @@ def _noise_shares(tiles: Tiles, summary: Covariance, sources: int) -> np.ndarray
     return np.clip(quiet, _NOISELESS, 1 / np.linalg.inv(correlations).diagonal())
 
 
-def source_subspace(tiles: Tiles, summary: Covariance, sources: int) -> tuple[np.ndarray, np.ndarray]:
-    """The (sources, channels) matrix that keeps the sources and trusts quiet mics most, and its inverse."""
+def ranked_directions(tiles: Tiles, summary: Covariance, sources: int) -> tuple[np.ndarray, np.ndarray]:
+    """A (rank, channels) whitening that trusts quiet mics most, with the sources first; and its inverse."""
     size = summary.deviation * np.sqrt(_noise_shares(tiles, summary, sources))
     scale = reciprocal(size)
-    white = whitening(Covariance(summary.matrix * scale * scale[:, None], summary.samples), sources)
+    weighted = Covariance(summary.matrix * scale * scale[:, None], summary.samples)
+    white = whitening(weighted, max(sources, pca(weighted).rank(_NOISELESS**1.5)))
     return white.matrix * scale, white.inverse * size[:, None]

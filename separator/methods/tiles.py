@@ -10,12 +10,14 @@ from separator.audio.excerpt import Excerpt
 from separator.dsp.stft import Framing, window_near
 from separator.errors import InputError
 
-_WINDOW_SECONDS = 0.044
+_WINDOW_SECONDS = 0.088
 _FEWEST_FRAMES = 48  # the window shrinks until a short take has about this many
+_ENOUGH_FRAMES = 96
+_MOST_FRAMES, _MOST_VALUES = 4096, 9_000_000  # over all channels, unless that leaves too few frames
 _QUIET = (0.04, 0.24)  # quantiles of level that make a band's floor; below them lie fades and edits
 
 
-def band_edges(bins: int, *, narrowest: int = 8, growth: float = 0.15) -> np.ndarray:
+def band_edges(bins: int, narrowest: int, growth: float) -> np.ndarray:
     """Edges of bands that widen with frequency, from bin 0 to ``bins``."""
     edges = [0]
     while bins - edges[-1] >= 2 * (width := max(narrowest, int(growth * edges[-1]))):
@@ -38,6 +40,7 @@ def draw_frames(excerpt: Excerpt, count: int) -> np.ndarray:
     starts = sounding if len(sounding) >= _FEWEST_FRAMES / 2 else starts
     if len(starts) < 4:
         raise InputError("the take is too short to separate")
+    count = min(count, max(min(_MOST_VALUES // window, _MOST_FRAMES) // excerpt.channels, _ENOUGH_FRAMES))
     starts = starts[np.linspace(0, len(starts) - 1, min(count, len(starts))).astype(int)]
     frames = np.stack([excerpt.audio[:, start : start + window] for start in starts], axis=1)
     frames -= frames.mean(axis=(1, 2), keepdims=True)
@@ -79,10 +82,12 @@ class Tiles:
     """A tile is one band of one frame. Powers are those of white noise of the same density."""
 
     spectra: np.ndarray  # (frames, channels, bins)
+    narrowest: int = 8  # bins; fewer make a tile's power too uneven to judge by itself
+    growth: float = 0.15
 
     @cached_property
     def edges(self) -> np.ndarray:
-        return band_edges(self.spectra.shape[2])
+        return band_edges(self.spectra.shape[2], self.narrowest, self.growth)
 
     @cached_property
     def shares(self) -> np.ndarray:
