@@ -180,6 +180,14 @@ def test_metadata_survives_odd_text_and_a_missing_track_list(tmp_path):
     assert layout(late) == {"b": ["歌", "R&B <1>", "Track 3"]}
 
 
+def test_a_flac_keeps_the_time_reference_of_its_broadcast_wave(tmp_path):
+    with sf.SoundFile(tmp_path / "a.flac", "w", RATE, 1) as file:
+        file.comment = "abcdefg1234"
+        file.write(noise(1)[0])
+    data = (tmp_path / "a.flac").read_bytes().replace(b"comment=abcdefg", b"TIME_REFERENCE=")
+    assert probe(saved(tmp_path / "a.flac", data)).metadata.time_reference == 1234
+
+
 def flac_of(bits):
     data = bytearray(encoded(noise(2), "FLAC"))
     data[20:22] = struct.pack(">H", int.from_bytes(data[20:22]) & ~0x1F0 | (bits - 1) << 4)

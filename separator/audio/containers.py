@@ -154,7 +154,7 @@ def _read(walker: _Walker, dialect: _Dialect) -> Container:
         skip = 0
     if channels < 1 or (encoding and not encoding.known):
         raise ValueError("no such sample format")
-    streamed = stated in (0x7FFFF000, 2**32 - 1, 2**64 - 1)  # how writers to a pipe say "unknown"
+    streamed = stated in (0x7FFFF000, 2**32 - 1) or stated > 2**62  # how writers to a pipe say "unknown"
     damage: Literal["stale", "truncated"] = "stale" if size > stated else "truncated"
     sound = streamed or size == stated
     return Container(

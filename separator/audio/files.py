@@ -8,7 +8,7 @@ from stat import S_ISREG
 
 from separator.audio.containers import read_container
 from separator.audio.limits import check_limits
-from separator.audio.metadata import Metadata, read_metadata
+from separator.audio.metadata import Metadata, read_metadata, read_vorbis_comments
 from separator.audio.pcm import Encoding
 from separator.errors import InputError
 
@@ -75,6 +75,7 @@ def probe(path: Path) -> AudioFile:
         if not status.st_size:
             raise InputError("is empty (0 bytes); copy it from the recorder again")
         with path.open("rb") as file:
+            head = file.read(2**14)
             container = read_container(file)
         warnings = []
         if container and container.encoding:
@@ -97,7 +98,9 @@ def probe(path: Path) -> AudioFile:
             rate=rate,
             channels=channels,
             frames=frames,
-            metadata=read_metadata(container.chunks if container else {}, channels),
+            metadata=read_metadata(container.chunks, channels)
+            if container
+            else read_vorbis_comments(head, channels),
             encoding=container.encoding if container else None,
             offset=container.offset if container else 0,
             warnings=tuple(warnings),

@@ -51,6 +51,14 @@ def read_metadata(chunks: Mapping[bytes, bytes], channels: int) -> Metadata:
     )
 
 
+def read_vorbis_comments(head: bytes, channels: int) -> Metadata:
+    """The time reference that a FLAC or Ogg file has kept from the Broadcast Wave that it was made of."""
+    reference = None
+    if match := re.search(rb"(?i)([\x10-\x22])\0\0\0(time_reference=\d+)", head):  # its length, then its text
+        reference = int(match[2][: ord(match[1])].partition(b"=")[2])
+    return Metadata(time_reference=reference, names=("",) * channels)
+
+
 def metadata_chunks(metadata: Metadata) -> dict[bytes, bytes]:
     """The bodies of the chunks that hold ``metadata``. Without a time reference there is no bext."""
     names = [_NOT_TEXT.sub(" ", name) for name in metadata.names]

@@ -95,7 +95,7 @@ class WavWriter:
 
 
 class FlacWriter:
-    """Writes FLAC, with the track's name as its title. FLAC has no place for a time reference."""
+    """Writes FLAC, with the track's name as its title. libsndfile cannot add a time reference."""
 
     def __init__(
         self,

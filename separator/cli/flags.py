@@ -12,7 +12,7 @@ DEFAULT_OUT = Path("stems")
 Paths = Annotated[
     list[Path],
     typer.Argument(
-        metavar="PATH...", readable=False, help="A file, the tracks of a take, or a tree of sessions."
+        metavar="PATH", readable=False, help="A file, the tracks of a take, or a tree of sessions."
     ),
 ]
 Out = Annotated[Path, typer.Option("--out", "-o", metavar="DIR", readable=False, help="Where the stems go.")]
