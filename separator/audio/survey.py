@@ -1,10 +1,9 @@
 """Choosing the stretches of a long take that show every source, from short probes across the whole of it.
 
-The choice is a greedy D-optimal design (Fedorov, 1972). In each of some frequency bins, a stretch is worth
-what it adds to the log determinant of the covariance chosen so far. A rare source fills a direction that
-nothing else does, so it wins a place whether it was mixed by a matrix or heard through a room. Among many
-channels one direction counts for little, so a stretch also scores where a channel has more of its own
-than in any stretch chosen so far.
+First come stretches in which a channel has unusually much that the other channels do not explain: there a
+rare source plays, whether a matrix mixed it, a room carried it or it has a microphone of its own. The rest
+complete a greedy D-optimal design (Fedorov, 1972): each adds most to the log determinant of the covariance
+chosen so far, bin by bin, which favours loud and varied passages and shuns silence.
 """
 
 import numpy as np
@@ -12,11 +11,17 @@ import numpy as np
 from separator.audio.recording import Recording, channel_count
 from separator.dsp.stft import Framing, window_near
 
-_PROBE_SECONDS = 0.043
+_PROBE_SECONDS = 0.09
 _LOWEST_HZ, _HIGHEST_HZ = 40, 12_000
 _PROBES = 400  # shared among the stretches, though each gets from 2 to 6
-_MOST_BINS, _MOST_VALUES = 160, 2**22
+_MOST_BINS, _MOST_VALUES = 256, 2**22
 _BANDS = 4
+_UNUSUAL, _STRIKING = (
+    2.0,
+    20.0,
+)  # robust standard deviations at which a stretch starts to stand out, and levels off
+_AUDIBLE = 0.003  # of a channel's mean power
+_RARE_PLACES = 0.6  # the share of the stretches that unusual ones may take
 _DEPTH = 1e-6  # directions weaker than this, against the channels' own levels, are rounding error
 
 
@@ -39,7 +44,7 @@ def _probe(recording: Recording, starts: np.ndarray, length: int) -> np.ndarray:
 
 
 def _gram(x: np.ndarray) -> np.ndarray:
-    x = x.astype(complex)
+    x = x.astype(complex, copy=False)
     return x @ x.conj().swapaxes(-1, -2)
 
 
@@ -47,32 +52,62 @@ def _power(x: np.ndarray) -> np.ndarray:
     return x.real**2 + x.imag**2
 
 
+def _whitener(covariance: np.ndarray) -> np.ndarray:
+    return np.linalg.inv(np.linalg.cholesky(covariance + _DEPTH * np.eye(covariance.shape[-1])))
+
+
+def _standardised(values: np.ndarray) -> np.ndarray:
+    """(channels, probes) at unit power in each channel that is not silent."""
+    values = values.astype(complex)
+    size = np.sqrt(_power(values).mean(axis=1, keepdims=True))
+    return values / np.where(size > 0, size, 1)
+
+
+def _surprises(snapshots: np.ndarray) -> np.ndarray:
+    """How far each stretch stands out in what each channel has alone, (bands * channels, stretches)."""
+    bins, channels, stretches, _ = snapshots.shape
+    own, power = np.zeros((_BANDS, *snapshots.shape[1:])), np.zeros((channels, stretches))
+    for index, values in enumerate(snapshots):
+        power += _power(values.astype(complex)).mean(axis=2)
+        x = _standardised(values.reshape(channels, -1))
+        x /= np.sqrt(_power(x).mean(axis=0) + 0.1)  # loudness alone is no surprise
+        whitener = _whitener(_gram(x) / x.shape[1])
+        unexplained = _power(whitener.conj().T @ whitener @ x) / _power(whitener).sum(axis=0)[:, None]
+        own[index * _BANDS // bins] += unexplained.reshape(values.shape)
+    audible = (power > _AUDIBLE * power.mean(axis=1, keepdims=True)).any(axis=0)
+    if not audible.any():
+        return np.zeros((1, stretches))
+
+    padded = np.pad(own.mean(axis=3).reshape(-1, stretches), ((0, 0), (1, 1)), "edge")
+    level = 3 * padded[:, 1:-1] + padded[:, 2:] + padded[:, :-2]  # a source lasts; a knock does not
+    level -= np.median(level[:, audible], axis=1, keepdims=True)
+    spread = 1.48 * np.median(np.abs(level[:, audible]), axis=1, keepdims=True) + 0.01 * bins / _BANDS
+    excess = np.maximum(level / spread - _UNUSUAL, 0) * audible
+    return (excess / (1 + excess / _STRIKING)) ** 2
+
+
+def _unusual(snapshots: np.ndarray, count: int) -> list[int]:
+    surprises, chosen = _surprises(snapshots), list[int]()
+    while len(chosen) < count and surprises.any():
+        chosen.append(best := int(surprises.sum(axis=0).argmax()))
+        surprises = np.maximum(surprises - surprises[:, [best]], 0)
+    return chosen
+
+
 def choose_stretches(recording: Recording, starts: np.ndarray, length: int, count: int) -> np.ndarray:
     """The ``count`` most telling of the stretches of ``length`` samples at ``starts``, in order of time."""
     snapshots = _probe(recording, starts, length)
     bins, channels, stretches, probes = snapshots.shape
-    x, identity = snapshots.reshape(bins, channels, -1), np.eye(channels)
+    chosen = _unusual(snapshots, int(_RARE_PLACES * count))
 
-    own = np.zeros((_BANDS, channels, stretches))  # what the other channels do not explain, over its mean
-    for index, values in enumerate(x):
-        size = np.sqrt(_power(values.astype(complex)).mean(axis=1, keepdims=True))
-        values /= np.where(size > 0, size, 1)
-        whitener = np.linalg.inv(np.linalg.cholesky(_gram(values) / values.shape[1] + _DEPTH * identity))
-        values[:] = whitener @ values
-        unexplained = _power(whitener.conj().T @ values) / _power(whitener).sum(axis=0)[:, None]
-        own[index * _BANDS // bins] += np.log1p(unexplained).reshape(channels, stretches, probes).mean(axis=2)
-    own = own.reshape(-1, stretches) / bins
-
-    chosen: list[int] = []
-    design, shown = np.tile(identity.astype(complex), (bins, 1, 1)), np.zeros((len(own), 1))
-    for _ in range(count):
-        whitener = np.linalg.inv(np.linalg.cholesky(design)).astype(np.complex64)
-        novelty = (
-            np.log1p(_power(whitener @ x).sum(axis=1)).reshape(bins, stretches, probes).mean(axis=(0, 2))
-        )
-        worth = novelty + np.maximum(own - shown, 0).sum(axis=0)
+    flat = snapshots.reshape(bins, channels, -1)
+    for values in flat:
+        x = _standardised(values)
+        values[:] = _whitener(_gram(x) / x.shape[1]) @ x
+    while len(chosen) < count:
+        design = np.eye(channels) + _gram(snapshots[:, :, chosen].reshape(bins, channels, -1))
+        leverage = _power(_whitener(design).astype(np.complex64) @ flat).sum(axis=1)
+        worth = np.log1p(leverage).reshape(bins, stretches, probes).mean(axis=(0, 2))
         worth[chosen] = -1
-        chosen.append(best := int(worth.argmax()))
-        design += _gram(snapshots[:, :, best])
-        shown = np.maximum(shown, own[:, [best]])
+        chosen.append(int(worth.argmax()))
     return starts[sorted(chosen)]
