@@ -5,6 +5,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile as sf
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from recorders import NOON, RATE, layout, load, long_wav, noise, run, wav
 
 from separator.audio.reader import open_take
@@ -190,7 +192,8 @@ def test_an_f8_take_goes_on_in_the_next_folder(tmp_path):
         for track in (0, 1):
             path = tmp_path / f"{name}.TAKE" / f"{name}_Tr{track + 1}.WAV"
             wav(path, audio[track, 1000 * i : 1000 * i + 1000], at=NOON + 1000 * i, family=name)
-    assert list(layout(tmp_path)) == ["Gig-T001"]
+    (tmp_path / "Sound Report.csv").touch()
+    assert list(layout(tmp_path)) == list(layout(*tmp_path.iterdir())) == ["Gig-T001"]
     np.testing.assert_array_equal(load(tmp_path)[0], audio)
 
 
@@ -268,3 +271,29 @@ def test_lower_rates_are_resampled_to_the_highest_with_no_delay(tmp_path):
         assert "b.wav was resampled from 44100 to 48000 Hz." in recording.warnings
         for start in (1000, 12345, 40001):
             np.testing.assert_allclose(*recording.read(start, start + 3000), atol=2e-6)
+
+
+NAMES = st.tuples(
+    st.sampled_from(["A101", "A101_1", "take 2", "Gtr", "0000000", "歌"]),
+    st.sampled_from(["", "1", "2", "_1", "_2", "_01", "_Tr1", "_Tr2", "_MIX", "-250101_0000"]),
+    st.sampled_from(["", "", ".L", ".R", "-0001"]),
+).map("".join)
+FILES = st.tuples(
+    st.sampled_from([1, 1, 2, 3]),
+    st.sampled_from([0, 100, 100, 300]),
+    st.sampled_from([None, 0, NOON, NOON + 50, NOON + 100]),
+    st.sampled_from(["", "", "x", "y"]),
+)
+
+
+@settings(max_examples=150)
+@given(st.dictionaries(NAMES, FILES, min_size=1, max_size=8))
+def test_every_file_is_in_exactly_one_take(tmp_path_factory, files):
+    folder = tmp_path_factory.mktemp("any")
+    for seed, (name, (channels, frames, at, family)) in enumerate(files.items()):
+        wav(folder / f"{name}.wav", noise(channels, frames, seed), at=at, family=family)
+    takes = find_takes([folder])
+    assert sorted(file.path.stem for take in takes for file in take.files) == sorted(files)
+    for take in takes:
+        assert [channel for track in take.tracks for channel in track.channels] == list(range(take.channels))
+        assert min(take.offsets) == 0

@@ -42,19 +42,26 @@ def find_takes(paths: Sequence[Path], grouping: Grouping = "auto") -> list[Take]
     takes: list[Take] = []
     outputs: list[Take] = []  # errors only if there is nothing else
     seen: set[Path] = set()
-    files = []
-    for path in paths:
-        if not path.is_dir():
-            files.append(path)
-        elif path.resolve() not in seen:
-            found = list(_walk(path, PurePosixPath(), grouping, seen))
+    folders = [path for path in paths if path.is_dir()]
+    for folder, continued in _with_continuations(folders).items():
+        if folder.resolve() not in seen:
+            found = list(_walk(folder, continued, PurePosixPath(), grouping, seen))
             takes += found
             if not found:
-                error = f"{path}: holds no recordings (sidecar files and earlier output are passed over)"
-                is_output = (path / "index.html").exists() or any(path.rglob("model.npz"))
-                (outputs if is_output else takes).append(Take(absolute(path).name, (), error=error))
-    # A shell pattern such as * brings sidecars along.
-    files = [path for path in files if not _SIDECAR.fullmatch(path.suffix) and path.name[:2] != "._"] or files
+                error = f"{folder}: holds no recordings (sidecar files and earlier output are passed over)"
+                is_output = (folder / "index.html").exists() or any(folder.rglob("model.npz"))
+                (outputs if is_output else takes).append(Take(absolute(folder).name, (), error=error))
+    files = [path for path in paths if not path.is_dir()]
+    if folders or not all(map(_is_sidecar, files)):  # a shell pattern such as * brings them along
+        files = [path for path in files if not _is_sidecar(path)]
+    return takes + _named_takes(files, grouping, seen) or outputs
+
+
+def _is_sidecar(path: Path) -> bool:
+    return bool(_SIDECAR.fullmatch(path.suffix)) or path.name.startswith("._")
+
+
+def _named_takes(files: Sequence[Path], grouping: Grouping, seen: set[Path]) -> list[Take]:
     by_folder = defaultdict(list)
     for path in {os.path.realpath(path): path for path in files}.values():
         if absolute(path).parent.resolve() not in seen or not is_audio(path):
@@ -62,9 +69,9 @@ def find_takes(paths: Sequence[Path], grouping: Grouping = "auto") -> list[Take]
     batches = list(by_folder.values())
     if batches and (grouping == "folder" or all(len(batch) == 1 for batch in batches)):
         batches = [[path for batch in batches for path in batch]]
-    for batch in batches:
-        takes += (_as_typed(take, batch) for take in _takes_among(batch, PurePosixPath(), grouping))
-    return takes or outputs
+    return [
+        _as_typed(take, batch) for batch in batches for take in _takes_among(batch, PurePosixPath(), grouping)
+    ]
 
 
 def _as_typed(take: Take, paths: Sequence[Path]) -> Take:
@@ -80,8 +87,18 @@ def _as_typed(take: Take, paths: Sequence[Path]) -> Take:
     )
 
 
+def _with_continuations(folders: Sequence[Path]) -> dict[Path, list[Path]]:
+    """Each folder, with those that it goes on in: the F8 continues X.TAKE in X_0002.TAKE."""
+    takes = {(path.parent, fold(path.name)): path for path in folders if fold(path.suffix) == ".take"}
+    found: dict[Path, list[Path]] = {}
+    for path in folders:
+        first = takes.get((path.parent, first_part(path.name)), path)
+        found.setdefault(first, []).extend([path] if path != first else [])
+    return found
+
+
 def _walk(
-    folder: Path, below: PurePosixPath, grouping: Grouping, seen: set[Path], continued: Sequence[Path] = ()
+    folder: Path, continued: Sequence[Path], below: PurePosixPath, grouping: Grouping, seen: set[Path]
 ) -> Iterator[Take]:
     seen.add(folder.resolve())
     try:
@@ -99,12 +116,9 @@ def _walk(
         entries += part.glob("[!.]*")
     audio = [path for path in entries if is_audio(path) and not path.is_dir()]
     yield from _takes_among(audio, below, grouping)
-    # The F8 goes on from X.TAKE in X_0002.TAKE.
-    cut_takes = [p for p in folders if fold(p.suffix) == ".take" and first_part(p.name) != fold(p.name)]
-    for path in sorted(folders, key=cut_takes.__contains__):
+    for path, parts in _with_continuations(folders).items():
         if fold(path.name) not in _SYSTEM_FOLDERS and path.resolve() not in seen:
-            parts = [part for part in cut_takes if part != path and first_part(part.name) == fold(path.name)]
-            yield from _walk(path, below / path.name, grouping, seen, parts)
+            yield from _walk(path, parts, below / path.name, grouping, seen)
 
 
 def _takes_among(paths: Sequence[Path], below: PurePosixPath, grouping: Grouping) -> list[Take]:

@@ -34,7 +34,8 @@ class _Folders:
         self._out, self._force = out, force
         self._taken: set[str] = set()
         self._parents = {fold(str(parent)) for take in takes for parent in _portable(take.name).parents}
-        places = {file.path.parent.resolve() for take in takes for file in take.files}
+        paths = [file.path for take in takes for file in take.files]
+        places = {place for path in paths for place in (path.parent.resolve(), path.resolve().parent)}
         self._recordings = {folder for place in places for folder in (place, *place.parents)}
 
     def claim(self, take: Take, source: Source | None) -> Take:

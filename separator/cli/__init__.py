@@ -1,5 +1,7 @@
 """The command line. Nothing here or in a command's module imports NumPy until the command runs."""
 
+import atexit
+import gc
 import io
 import os
 import signal
@@ -67,6 +69,8 @@ def _options(
 def main() -> None:
     """Run a command. Exit 0: every take done. 1: some take failed. 2: wrong usage."""
     os.environ.update(dict.fromkeys(_BLAS_THREADS, "1"))  # the package's own threads fill the cores
+    gc.set_threshold(50_000)  # imports make many objects and no garbage
+    atexit.register(gc.freeze)  # so there is no point in searching them on the way out, either
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that a run tidies up
