@@ -30,6 +30,15 @@ def linear_stage(mixing: np.ndarray, noise: np.ndarray, gains: np.ndarray) -> tu
     return Matrix((gains[:, None] * error @ (mixing.T / level)).astype(np.float32)), error.diagonal()
 
 
+def _resolved(noise: np.ndarray, bins: int) -> np.ndarray:
+    """Noise power as a Hann window with this many bins sees it: a shorter one spreads each peak."""
+    width = 0.58 * np.sqrt(max((noise.shape[1] / bins) ** 2 - 1, 0.01))
+    reach = int(4 * width) + 1
+    spread = np.exp(-0.5 * (np.arange(-reach, reach + 1) / width) ** 2)
+    rows = [np.convolve(np.pad(row, reach, "reflect"), spread / spread.sum(), "valid") for row in noise]
+    return np.array([np.interp(np.linspace(0, 1, bins), np.linspace(0, 1, len(row)), row) for row in rows])
+
+
 def wiener_stage(
     excerpt: Excerpt, mixing: np.ndarray, noise: np.ndarray, gains: np.ndarray, latency: float
 ) -> tuple[Stage, np.ndarray]:
@@ -38,9 +47,7 @@ def wiener_stage(
 
     window = window_near(_WINDOW_SECONDS * excerpt.rate, limit=latency / (1 + Wiener.future / 2) - 1)
     framing = Framing(window, window // 2)
-    bins = np.linspace(0, 1, framing.bins)
-    resampled = np.array([np.interp(bins, np.linspace(0, 1, len(row)), row) for row in noise])
-    stage = Wiener(framing.window, framing.hop, mixing / gains, resampled)
+    stage = Wiener(framing.window, framing.hop, mixing / gains, _resolved(noise, framing.bins))
     frames = framing.count(excerpt.audio.shape[1])
     probes = [span for span in spans(frames, _PROBE_FRAMES) if span.stop - span.start == _PROBE_FRAMES]
     if stage.latency > latency or window < _SHORTEST_SECONDS * excerpt.rate or not probes:

@@ -9,11 +9,11 @@ from separator.errors import InputError
 from separator.methods.clicks import without_clicks
 from separator.methods.denoise import is_clean, linear_error, linear_stage, wiener_stage
 from separator.methods.fastica import FastICA, fastica
-from separator.methods.noise import sensor_noise
+from separator.methods.noise import is_incoherent, sensor_noise
 from separator.methods.refinement import distinct_pairs, refine, untangle
 from separator.methods.solution import Solution
 from separator.methods.subspace import count_sources, ranked_directions
-from separator.methods.tiles import Tiles, draw_frames, spectra_of
+from separator.methods.tiles import Tiles, draw_frames, floor_samples, spectra_of
 from separator.model.stages import Matrix, Stage
 from separator.options import Options
 from separator.stats import Covariance, covariance
@@ -24,6 +24,7 @@ _FINE = 4, 0.08  # narrow tiles find the gaps between a source's partials
 _SAMPLES = 30_000  # FastICA has only to start the refinement
 _WHOLE_VALUES = 2**23  # what it sees when its answer is final
 _QUIET = 1e-3  # with less noise in every output, the sources' own floors are worth separating too
+_FAR = 0.03
 _LEAST_ERROR = 1e-8
 
 
@@ -104,6 +105,14 @@ def _plain_mixture(sketch: Sketch, sources: int, options: Options, whole: np.nda
     )
 
 
+def _misled(tiles: Tiles, unmixing: np.ndarray, mixing: np.ndarray) -> bool:
+    """Whether rows moved far from ``mixing`` and yet share a floor, as noise common to the channels causes."""
+    if np.abs(unmixing @ mixing - np.eye(len(unmixing))).max() < _FAR:
+        return False
+    samples = floor_samples(len(tiles.spectra), tiles.edges)
+    return bool(is_incoherent(unmixing @ tiles.floor @ unmixing.T, samples / 4).mean() < 0.5)
+
+
 def refined_mixture(
     sketch: Sketch, sources: int, options: Options, whole: np.ndarray | None = None
 ) -> Mixture:
@@ -132,8 +141,10 @@ def refined_mixture(
     noise = sensor_noise(tiles.spectra, mixing)
     if linear_error(mixing, noise.mean(axis=1)).diagonal().max() < _QUIET:
         fine = Tiles(tiles.spectra, *_FINE)
-        refined = refine(fine, refined.unmixing, free, fine.as_floor(noise), tolerance=5e-5)
-        rounds, mixing = rounds + refined.iterations, _mixing(refined.unmixing, lift)[:, :sources]
+        finer = refine(fine, refined.unmixing, free, fine.as_floor(noise), tolerance=5e-5)
+        rounds += finer.iterations
+        if not _misled(tiles, finer.unmixing[:sources], mixing):
+            refined, mixing = finer, _mixing(finer.unmixing, lift)[:, :sources]
 
     unrefined = ~free[:sources, :sources].all(axis=1)
     doubts = replace(ica, converged=ica.converged | ~unrefined, gaussian=ica.gaussian & unrefined)

@@ -19,6 +19,10 @@ _APART = 0.02
 _RUN, _STEEPEST = 4, 30.0  # noise changes by no more than this factor within so many bands
 _KNOWN = 0.7  # the ratio of the bounds from which a band's noise counts as known
 _KNEE = 2.0  # bins below which coloured noise is taken to level off
+_HUM_BINS = 100  # about 1 kHz
+_CONSTANT = 0.5  # a bin's 5th percentile of power over its 25th; noise gives 0.18
+_TURNED = 0.25  # the mean sine of the phase between two channels
+_LOUD_HUM = 5e-4  # of a channel's power; fainter hum may be the sources' own
 _STEPS = 200
 
 
@@ -78,6 +82,21 @@ def _carried(low: np.ndarray, high: np.ndarray, centres: np.ndarray) -> np.ndarr
     return carried
 
 
+def hum_power(spectra: np.ndarray) -> np.ndarray:
+    """(channels, bins): loud, constant tones that reach the channels out of phase, as no mixed source can."""
+    frames, channels, bins = spectra.shape
+    hum = np.zeros((channels, bins))
+    low = spectra[:, :, :_HUM_BINS].astype(complex)
+    power = np.abs(low) ** 2
+    least, usual = np.quantile(power, (0.05, 0.25), axis=0)
+    constant = np.median(least * reciprocal(usual), axis=0) > _CONSTANT + 4 / frames
+    phases = (low * reciprocal(np.sqrt(power))).transpose(2, 1, 0)
+    turned = np.abs((phases @ phases.conj().transpose(0, 2, 1)).imag).max(axis=(1, 2)) > _TURNED * frames
+    hum[:, :_HUM_BINS] = usual * np.convolve(constant & turned, np.ones(3), "same").clip(max=1)
+    share = hum.sum(axis=1) * reciprocal(np.mean(np.abs(spectra[::4]) ** 2, axis=0, dtype=float).sum(axis=1))
+    return hum * (np.median(share) > _LOUD_HUM)
+
+
 def sensor_noise(spectra: np.ndarray, mixing: np.ndarray) -> np.ndarray:
     """Noise power, (channels, bins), given frames' spectra and the mixing of unit-variance sources."""
     frames, channels, bins = spectra.shape
@@ -103,4 +122,5 @@ def sensor_noise(spectra: np.ndarray, mixing: np.ndarray) -> np.ndarray:
         low, high = _lasting(low * most[:, :channels]), np.maximum(high, lean) * most[:, :channels]
         noise = _carried(low, high, centres)
     noise = np.maximum(noise * ~_own_tracks(mixing), least)
-    return np.exp([np.interp(np.arange(bins), centres, np.log(channel)) for channel in noise.T])
+    smooth = np.exp([np.interp(np.arange(bins), centres, np.log(channel)) for channel in noise.T])
+    return np.maximum(smooth, hum_power(spectra))

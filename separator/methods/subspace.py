@@ -7,7 +7,7 @@ remains is steady and Gaussian: factor analysis says whether the microphones' ow
 import numpy as np
 
 from separator.methods.fastica import fastica
-from separator.methods.noise import is_incoherent
+from separator.methods.noise import hum_power, is_incoherent
 from separator.methods.tiles import Tiles, floor_samples
 from separator.stats import Covariance, correlation, factor_analysis, max_factors, pca, whitening
 from separator.stats.moments import reciprocal
@@ -72,8 +72,10 @@ def count_sources(tiles: Tiles, summary: Covariance, samples: np.ndarray) -> int
     steady = _steady_directions(tiles, white)
     count = rank - len(steady)
     steady_part = _shares(summary, steady).sum(axis=0)
+    if steady_part.mean() < _FAINT:
+        return count
     hissing = is_incoherent(tiles.floor, floor_samples(len(tiles.spectra), tiles.edges)).mean() > 0.5
-    if steady_part.mean() < _FAINT or (count and hissing and steady_part.max() < 1 - _LOUD):
+    if count and steady_part.max() < 1 - _LOUD and (hissing or hum_power(tiles.spectra).any()):
         return count
 
     found = fastica(steady @ samples, algorithm="symmetric", max_iterations=20, tolerance=1e-4, warn=False)
