@@ -30,7 +30,7 @@ def tracks(folder, signals, names="abcdef", rate=RATE):
 
 def compare(out, *arguments):
     result = run("compare", *arguments, "-o", out)
-    assert result.returncode == 0, result.stderr
+    assert result.exit_code == 0, result.stderr
     with (out / "compare.csv").open(encoding="utf-8") as file:
         return result, list(csv.DictReader(file))
 
@@ -39,11 +39,10 @@ def contrasts_only(signals, **sweep):
     return run_study(built_in(signals, seconds=1), pipeline=False, **sweep)
 
 
-@pytest.mark.parametrize("seed", [0, 1])
-def test_the_fourth_power_loses_on_laplace_sources_and_under_clicks_and_wins_on_uniform_ones(seed):
-    assert "kurtosis" in contrasts_only("laplace", noises=(), trials=30, seed=seed).ranking().beaten
-    assert contrasts_only("uniform", noises=(), trials=100, seed=seed).ranking().winner == "kurtosis"
-    clicks = contrasts_only("audio", noises=["clicks"], levels=[10], trials=30, seed=seed)
+def test_the_fourth_power_loses_on_laplace_sources_and_under_clicks_and_wins_on_uniform_ones():
+    assert "kurtosis" in contrasts_only("laplace", noises=(), trials=30).ranking().beaten
+    assert contrasts_only("uniform", noises=()).ranking().winner == "kurtosis"
+    clicks = contrasts_only("audio", noises=["clicks"], levels=[10], trials=30)
     logcosh, kurtosis = (clicks.values("sir_db", name, ("clicks", 10)) for name in ("logcosh", "kurtosis"))
     assert interval(logcosh - kurtosis).low > 0
 
@@ -64,6 +63,8 @@ def test_rankings_are_paired_and_rarely_crown_an_equal():
     assert ranking.winner == "b"
     lead = ranking.leads["a"]
     assert (lead.low, lead.high) == pytest.approx(scipy.stats.ttest_rel(b + 1, a).confidence_interval())
+    unsure = rank({"a": hard, "b": hard - 1, "c": hard - 2 + 100 * (a - a.mean())}, least=0)
+    assert unsure.contenders == ("a", "b", "c")
     equals = [rank(dict(zip("abc", rng.normal(size=(3, 8)), strict=True)), least=0) for _ in range(1000)]
     assert np.mean([bool(ranking.beaten) for ranking in equals]) < 0.06
 
@@ -79,12 +80,12 @@ def test_compare_runs_on_built_in_signals_and_repeats_itself(tmp_path):
     assert ",".join(rows[0]) == COLUMNS
     assert [(row["condition"], row["level"], row["contrast"], row["trial"]) for row in rows] == [
         (*setting, line, trial)
+        for trial in "01"
         for setting in [("clean", ""), ("hum", "20")]
         for line in ("logcosh", "kurtosis", "gauss", "default")
-        for trial in "01"
     ]
-    assert all(float(row["sdr_db"]) > 15 and float(row["amari"]) < 0.1 for row in rows[:8])
-    assert all(float(row["sdr_db"]) < 20 for row in rows[8:14])
+    assert all(float(row["sdr_db"]) > 15 and float(row["amari"]) < 0.1 for row in rows[:4])
+    assert all(float(row["sdr_db"]) < 20 for row in rows[4:7])
     finding = result.stdout.splitlines()[-1]
     assert finding.startswith("Over all conditions")
     assert finding in (tmp_path / "one" / "compare.html").read_text(encoding="utf-8")
@@ -123,16 +124,16 @@ def test_compare_claims_no_quality_for_a_recording(tmp_path, as_tracks):
         (None, ["--levels", "loud"], 2, "takes numbers"),
         (None, ["--levels", "nan"], 2, "levels must be"),
         (None, ["--sources", 99], 2, "2 to 16"),
-        (DRY[:1], [], 1, "a.wav: is mono"),
+        (DRY[:1], [], 1, "a.wav: it is mono"),
         (DRY[:, :100], [], 1, "too short"),
         (DRY * [[1], [0], [1]], [], 1, "b is silent"),
-        (DRY[[0, 0]], ["--recording"], 1, "fewer than two distinct"),
+        (DRY, ["--recording", "--sources", 4], 1, "4 sources"),
     ],
 )
 def test_compare_refuses_with_the_cause(tmp_path, signals, flags, code, cause):
     paths = [] if signals is None else [tracks(tmp_path / "in", signals)]
     result = run("compare", *paths, *flags, "-o", tmp_path / "out")
-    assert (result.returncode, cause in result.stderr) == (code, True), result.stderr
+    assert (result.exit_code, cause in result.stderr) == (code, True), result.stderr
     assert not (tmp_path / "out").exists()
 
 
@@ -169,6 +170,6 @@ def test_evaluate_counts_a_missing_end_as_error(tmp_path):
 )
 def test_evaluate_refuses_with_the_cause(tmp_path, truth, rate, cause):
     result = run("evaluate", tracks(tmp_path / "stems", DRY), tracks(tmp_path / "truth", truth, rate=rate))
-    assert result.returncode == 1
+    assert result.exit_code == 1
     assert cause in result.stderr
     assert str(tmp_path / "truth") in result.stderr

@@ -67,14 +67,23 @@ def compare(
         typer.Option(min=2, metavar="N", help="How many built-in sources (3), or outputs of a recording."),
     ] = None,
     noise: Annotated[
-        str | None, typer.Option(metavar="KINDS", help="Or none.  [default: white,pink,hum,clicks]")
+        str | None,
+        typer.Option(
+            metavar="KINDS",
+            help="Some of white,pink,hum,clicks, or none.  [default: all; none for laplace and uniform]",
+        ),
     ] = None,
     levels: Annotated[
         str | None, typer.Option(metavar="DB,...", help="Signal over noise at each mic.  [default: 30,20,10]")
     ] = None,
-    trials: Annotated[int, typer.Option(min=2, metavar="N", help="More give narrower intervals.")] = 12,
+    trials: Annotated[
+        int | None,
+        typer.Option(
+            min=2, metavar="N", help="More give narrower intervals.  [default: 10; 100 without noise]"
+        ),
+    ] = None,
     seconds: Annotated[
-        float | None, typer.Option(metavar="S", help="Length of a trial.  [default: 4]")
+        float | None, typer.Option(metavar="S", help="Length of a trial.  [default: 3]")
     ] = None,
     dry: Annotated[
         bool | None,

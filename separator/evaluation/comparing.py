@@ -24,20 +24,24 @@ class StudyRequest:
     sources: int | None
     seconds: float | None
     sweep: Mapping[str, Any]  # the noises and levels that were named
-    trials: int
+    trials: int | None
     seed: int
 
 
 def run_comparison(
     request: StudyRequest, progress: Progress, notify: Callable[[str], None]
 ) -> Study | BlindStudy:
-    common: dict[str, Any] = {"trials": request.trials, "seed": request.seed, "progress": progress}
+    common: dict[str, Any] = {"seed": request.seed, "progress": progress}
+    if request.trials is not None:
+        common["trials"] = request.trials
     seconds = SECONDS if request.seconds is None else request.seconds
     if not request.paths:
         if request.dry is not None:
             raise UsageError("--dry and --recording say what a PATH is, and none was given")
         material = built_in(request.signals or "audio", sources=request.sources or 3, seconds=seconds)
-        return run_study(material, **request.sweep, **common)
+        # Theory speaks of random samples without noise, so they get none unless it is asked for.
+        sweep = request.sweep or ({} if request.signals in (None, "audio") else {"noises": ()})
+        return run_study(material, **sweep, **common)
     if request.signals:
         raise UsageError("--signals chooses built-in sources, so it cannot go with a PATH")
     take, dry = study_take(request.paths, dry=request.dry)

@@ -10,6 +10,7 @@ from separator.audio.files import FileError, reading
 from separator.audio.reader import open_take
 from separator.audio.recording import BLOCK_VALUES, Recording, channel_count
 from separator.audio.takes import Take, find_takes, is_audio
+from separator.audio.timeline import natural
 from separator.dsp.threads import spans
 from separator.errors import InputError, UsageError
 from separator.evaluation.metrics import TAPS, Scores, evaluate_blocks
@@ -32,7 +33,7 @@ def _audio_in(path: Path) -> list[Path]:
         files = [p for p in path.iterdir() if is_audio(p) and p.is_file() and not p.name.startswith(".")]
         if not files:
             raise InputError("holds no audio files; name the folder that the files themselves are in")
-    return files
+    return sorted(files, key=lambda file: natural(file.name))
 
 
 def side_by_side(paths: Sequence[Path]) -> Take:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import takewhile
 from math import comb
 
 import numpy as np
@@ -31,7 +32,7 @@ class Ranking:
 
     order: tuple[str, ...]
     leads: Mapping[str, Interval]
-    beaten: tuple[str, ...]  # those whom the first surely leads
+    beaten: tuple[str, ...]  # the first surely leads these, and none of the others ranks below them
 
     @property
     def winner(self) -> str | None:
@@ -53,4 +54,5 @@ def rank(scores: Mapping[str, np.ndarray], *, least: float) -> Ranking:
     first, *rest = sorted(scores, key=lambda name: -scores[name].mean())
     confidence = 1 - (1 - CONFIDENCE) / max(comb(len(scores), 2), 1)
     leads = {name: interval(scores[first] - scores[name], confidence) for name in rest}
-    return Ranking((first, *rest), leads, tuple(name for name in rest if leads[name].low > least))
+    beaten = list(takewhile(lambda name: leads[name].low > least, reversed(rest)))
+    return Ranking((first, *rest), leads, tuple(reversed(beaten)))

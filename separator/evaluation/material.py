@@ -14,7 +14,7 @@ from separator.errors import InputError, UsageError
 from separator.evaluation.synthesis import PLAYERS, band, talkers
 from separator.stats.moments import reciprocal
 
-SECONDS = 4.0
+SECONDS = 3.0
 MAX_SOURCES = 16
 _RATE = 16_000
 _LEAST_SECONDS, _MOST_SECONDS = 1.0, 60.0

@@ -8,17 +8,18 @@ from itertools import combinations, product
 import numpy as np
 
 from separator.audio.excerpt import Excerpt
+from separator.audio.recording import ArrayRecording
 from separator.dsp.threads import thread_map
 from separator.errors import InputError
 from separator.evaluation.metrics import amari
 from separator.evaluation.study import TRIALS, Progress, checked_contrasts
+from separator.methods.channels import channels_to_use, check_size, live_channels
 from separator.methods.contrasts import CONTRASTS, Contrast
 from separator.methods.fastica import FastICA, fastica
-from separator.methods.screening import screen
+from separator.options import Options
 from separator.stats import whitening
 
 _SAMPLES = 60_000
-_LEAST_SAMPLES = 4000
 _BINS = 16
 
 
@@ -82,13 +83,11 @@ def run_blind_study(
 ) -> BlindStudy:
     """Run textbook FastICA on the live channels from ``trials`` random starts for each contrast."""
     found, rng = checked_contrasts(contrasts, trials, seed), np.random.default_rng(seed)
-    if excerpt.channels < 2:
-        raise InputError("is mono; give a recording of two or more microphones, or two or more dry sources")
-    if excerpt.audio.shape[1] < _LEAST_SAMPLES:
-        raise InputError(f"is too short: a study needs at least {_LEAST_SAMPLES} samples")
-    live = excerpt.audio[[channel.status == "live" for channel in screen(excerpt)]]
+    options = Options(sources=sources)
+    check_size(ArrayRecording(excerpt.audio, excerpt.rate), options)
+    live = excerpt.select(live_channels(channels_to_use(excerpt, options), options)).audio
     live = live[:, live.any(axis=0)]  # shared digital silence would count as dependence
-    if len(live) < 2 or (outputs := whitening(live, sources).rank) < 2:
+    if (outputs := whitening(live, sources).rank) < 2:
         raise InputError("holds fewer than two distinct signals, so there is nothing to separate")
     x = live.take(rng.choice(live.shape[1], min(live.shape[1], _SAMPLES), replace=False), axis=1)
     starts = rng.integers(2**32, size=trials).tolist()

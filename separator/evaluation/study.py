@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -22,7 +23,8 @@ from separator.stats.moments import reciprocal
 DEFAULT = "default"  # the line of the whole pipeline
 CLEAN = "clean"
 LEVELS = (30.0, 20.0, 10.0)
-TRIALS = 12
+TRIALS = 10
+CLEAN_TRIALS = 100  # without noise a trial is short, and the contrasts are closer
 MAX_TRIALS = 10_000
 _LEVEL_RANGE = (-40, 120)
 _LEAST_LEAD_DB = 0.05
@@ -130,10 +132,11 @@ def _pipeline(scene: Scene, seed: int) -> _Attempt:
     return _Attempt(stems, None, int(np.sum(details.get("iterations", 0))), bool(converged))
 
 
-def _run(scene: Scene, setting: Setting, contrast: Contrast | None, trial: int, seed: int) -> Run:
-    started = time.thread_time()
+def _run(scene: Scene, setting: Setting, trial: int, seed: int, contrast: Contrast | None) -> Run:
+    clock = time.thread_time if contrast else time.process_time
+    started = clock()
     attempt = _textbook(scene, contrast, seed) if contrast else _pipeline(scene, seed)
-    seconds = time.thread_time() - started
+    seconds = clock() - started
     scores = evaluate(attempt.stems, scene.dry, taps=1)
     if attempt.unmixing is None:
         stems, dry = (
@@ -154,7 +157,7 @@ def run_study(
     contrasts: Sequence[str | Contrast] = tuple(CONTRASTS),
     noises: Sequence[NoiseKind] = NOISE_KINDS,
     levels: Sequence[float] = LEVELS,
-    trials: int = TRIALS,
+    trials: int | None = None,
     pipeline: bool = True,
     seed: int = 0,
     progress: Progress = lambda _: None,
@@ -169,33 +172,35 @@ def run_study(
         Default: a built-in talker and two instruments.
     levels : sequence of float
         Signal over noise at each mic, in decibels.
+    trials : int, optional
+        Default: 10, or 100 if there is no noise.
     pipeline : bool
         Whether to run `separator.separate` too, as the line "default".
 
     Examples
     --------
-    >>> run_study(built_in("uniform"), noises=(), trials=40, pipeline=False).ranking().winner
+    >>> run_study(built_in("uniform", seconds=1), noises=(), pipeline=False).ranking().winner
     'kurtosis'
     """
+    if trials is None:
+        trials = TRIALS if noises else CLEAN_TRIALS
     found, source = checked_contrasts(contrasts, trials, seed), material or built_in()
     if not set(noises) <= set(NOISE_KINDS):
         raise UsageError(f"noise must be among {', '.join(NOISE_KINDS)}")
     if not all(_LEVEL_RANGE[0] <= level <= _LEVEL_RANGE[1] for level in levels):
         raise UsageError("levels must be between {} and {} dB".format(*_LEVEL_RANGE))
     noisy = list(product(dict.fromkeys(noises), sorted(set(map(float, levels)), reverse=True)))
-    lines = (*found, None) if pipeline else found
-
-    def run_trial(trial: int) -> list[list[Run]]:
+    runs: list[Run] = []
+    for trial in range(trials):
         own = seed * MAX_TRIALS + trial
         dry = source.draw(own)
         dry = dry - dry.mean(axis=1, keepdims=True)
-        clean, runs = matrix_scene(dry / dry.std(axis=1, keepdims=True), source.rate, seed=own), []
+        clean = matrix_scene(dry / dry.std(axis=1, keepdims=True), source.rate, seed=own)
         for setting in (None, *noisy):
             scene = clean.with_noise(*setting, seed=own) if setting else clean
-            runs.append([_run(scene, setting or (CLEAN, None), line, trial, own) for line in lines])
+            run = partial(_run, scene, setting or (CLEAN, None), trial, own)
+            runs += thread_map(run, found)
+            if pipeline:  # on its own, since it has threads of its own
+                runs.append(run(None))
             progress(trials * (1 + len(noisy)))
-        return runs
-
-    results = thread_map(run_trial, range(trials))
-    order = product(range(1 + len(noisy)), range(len(lines)), results)
-    return Study(source.description, found, tuple(runs[setting][line] for setting, line, runs in order))
+    return Study(source.description, found, tuple(runs))

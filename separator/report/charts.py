@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 WIDTH, HEIGHT = 260, 200
-_LEFT, _RIGHT, _TOP, _BOTTOM = 34, 246, 8, 176
+_LEFT, _RIGHT, _TOP, _BOTTOM = 34, 246, 16, 176
 
 
 @dataclass(frozen=True)
@@ -21,11 +21,11 @@ class Curve:
 
 
 def ticks(low: float, high: float) -> list[float]:
-    """About five round numbers that enclose a range."""
+    """A few round numbers that enclose a range."""
     from matplotlib.ticker import MaxNLocator
 
     return [
-        round(float(tick), 9) + 0.0 for tick in MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(low, high)
+        round(float(tick), 9) + 0.0 for tick in MaxNLocator(8, steps=[1, 2, 5, 10]).tick_values(low, high)
     ]
 
 
@@ -43,6 +43,7 @@ class Chart:
         return round(float(np.interp(value, (self.xs[0], self.xs[-1]), (_LEFT + 8, _RIGHT - 4))), 1)
 
     def y(self, value: float) -> float:
+        """Values past the scale are drawn at its edge."""
         return round(float(np.interp(value, (self.y_ticks[0], self.y_ticks[-1]), (_BOTTOM, _TOP))), 1)
 
     def points(self, values: Sequence[float]) -> list[str]:

@@ -47,12 +47,19 @@ def _effort(study: Study | BlindStudy, line: str) -> list[str]:
 _EFFORT = ("Converged", "Iterations", "ms")
 
 
+def _setting_row(study: Study, setting: Setting | None) -> list[str]:
+    means = [[study.values(f, line, setting).mean() for f in ("sir_db", "sdr_db")] for line in study.lines]
+    ranking = study.ranking(setting)
+    best = ", ".join(ranking.contenders) if ranking.beaten else "-"
+    return [_label(setting), *(f"{sir:.1f}/{sdr:.1f}" for sir, sdr in means), best]
+
+
 def summary_table(study: Study | BlindStudy) -> Table:
     """A study's main result."""
     if isinstance(study, BlindStudy):
         return Table(
             f"{study.outputs} outputs. Instability is 0 if all seeds agree. Dependence is mutual information "
-            f"in bits; the raw channels have {study.raw_dependence_bits:.3f}.",
+            f"in bits; the raw channels have {study.raw_dependence_bits:.4f}.",
             ("Contrast", "Instability", "Dependence", *_EFFORT),
             [
                 [
@@ -65,21 +72,9 @@ def summary_table(study: Study | BlindStudy) -> Table:
             ],
         )
     return Table(
-        "SIR / SDR in dB. A contrast is best only where paired 95% intervals put it ahead of all others.",
+        "SIR/SDR in dB. Best are the contrasts left when paired 95% intervals rule others out.",
         ("Condition", *study.lines, "Best"),
-        [
-            [
-                _label(setting),
-                *(
-                    " /".join(
-                        f"{study.values(field, line, setting).mean():5.1f}" for field in ("sir_db", "sdr_db")
-                    )
-                    for line in study.lines
-                ),
-                study.ranking(setting).winner or "-",
-            ]
-            for setting in (*study.settings, None)
-        ],
+        [_setting_row(study, setting) for setting in (*study.settings, None)],
     )
 
 
@@ -99,23 +94,28 @@ def _overall_table(study: Study) -> Table:
     )
 
 
-def _noise_charts(study: Study, field: str) -> list[Chart]:
+def _noise_charts(
+    study: Study, lines: Sequence[str], field: str, *, baseline: str | None = None
+) -> list[Chart]:
     """A chart for each kind of noise, from clean to the noisiest, all on one scale."""
     found = {
-        (s, line): interval(study.values(field, line, s)) for s in study.settings for line in study.lines
+        (s, line): interval(
+            study.values(field, line, s) - (study.values(field, baseline, s) if baseline else 0)
+        )
+        for s in study.settings
+        for line in lines
     }
-    scale = ticks(min(i.low for i in found.values()), max(i.high for i in found.values()))
+    clean, *noisy = study.settings
+    # The pipeline is so far ahead on clean mixes that making room for it would flatten every other curve.
+    shown = [value for key, value in found.items() if key != (clean, DEFAULT)]
+    scale = ticks(min(value.low for value in shown), max(value.high for value in shown))
     charts = []
-    for kind in dict.fromkeys(kind for kind, _ in study.settings[1:] or study.settings):
-        settings = [setting for setting in study.settings if setting[0] in (CLEAN, kind)]
-        curves = [
-            Curve(
-                line,
-                -1 if line == DEFAULT else colour,
-                *zip(*(astuple(found[s, line]) for s in settings), strict=True),
-            )
-            for colour, line in enumerate(study.lines)
-        ]
+    for kind in dict.fromkeys(kind for kind, _ in noisy or [clean]):
+        settings = [clean, *(setting for setting in noisy if setting[0] == kind)]
+        curves = []
+        for colour, line in enumerate(lines):
+            means, lows, highs = zip(*(astuple(found[setting, line]) for setting in settings), strict=True)
+            curves.append(Curve(line, -1 if line == DEFAULT else colour, means, lows, highs))
         labels = [CLEAN if level is None else f"{level:g}" for _, level in settings]
         charts.append(Chart(kind, range(len(settings)), list(enumerate(labels)), scale, curves))
     return charts
@@ -149,8 +149,13 @@ def write_comparison(study: Study | BlindStudy, folder: Path) -> None:
         writer.writerows(map(_cell, astuple(run)) for run in study.runs)
     scored = None
     if isinstance(study, Study):
-        charts = {field: _noise_charts(study, field) for field in ("sir_db", "sdr_db")}
-        scored = {"overall": _overall_table(study), "pipeline": DEFAULT in study.lines, **charts}
+        names = [contrast.name for contrast in study.contrasts]
+        scored = {
+            "overall": _overall_table(study),
+            "pipeline": DEFAULT in study.lines,
+            "paired": _noise_charts(study, names, "sir_db", baseline=names[0]),
+            **{field: _noise_charts(study, study.lines, field) for field in ("sir_db", "sdr_db")},
+        }
     write_page(
         folder / PAGE_NAME,
         "compare.html",
