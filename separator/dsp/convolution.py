@@ -1,0 +1,103 @@
+"""Long filters in the frequency domain: overlap-save blocks, and a tight frame to weigh their results in."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from separator.dsp.stft import Framing
+
+
+def power(spectra: np.ndarray) -> np.ndarray:
+    return np.square(spectra.real) + np.square(spectra.imag)
+
+
+def blur(values: np.ndarray, times: int = 1) -> np.ndarray:
+    """Smooth the last axis with (1/4, 1/2, 1/4), ``times`` over."""
+    for _ in range(times):
+        pairs = values[..., 1:] + values[..., :-1]
+        values = np.concatenate([pairs[..., :1], pairs], axis=-1)
+        values[..., :-1] += pairs
+        values[..., -1] *= 2
+        values *= 0.25
+    return values
+
+
+def pooled(values: np.ndarray, reach: int) -> np.ndarray:
+    """Sums over ``reach`` bins on either side."""
+    running = np.cumsum(values, axis=-1, dtype=float)
+    running = np.concatenate([np.zeros_like(running[..., :1]), running], axis=-1)
+    bins = np.arange(values.shape[-1])
+    return running[..., np.minimum(bins + reach + 1, len(bins))] - running[..., np.maximum(bins - reach, 0)]
+
+
+def _padded(x: np.ndarray, before: int, after: int) -> np.ndarray:
+    padded = np.zeros((len(x), before + x.shape[1] + after), np.float32)
+    padded[:, before : before + x.shape[1]] = x
+    return padded
+
+
+class SineFraming(Framing):
+    """Sine windows that overlap by half. They are their own dual, so synthesis is the adjoint of analysis."""
+
+    @cached_property
+    def _analysis(self) -> np.ndarray:
+        return (np.sqrt(2) * np.sin(np.pi * (np.arange(self.window) + 0.5) / self.window)).astype(np.float32)
+
+    def forward(self, x: np.ndarray) -> np.ndarray:
+        """(channels, n hops) to (n + 1, channels, bins); frame t is centred on sample t * hop."""
+        return self.analyse(_padded(x, self.hop, self.hop))
+
+    def backward(self, spectra: np.ndarray) -> np.ndarray:
+        """The inverse of `forward`."""
+        frames = self.synthesise(spectra).transpose(1, 0, 2)
+        x = np.add(frames[:, :-1, self.hop :], frames[:, 1:, : self.hop], order="C")
+        return x.reshape(len(x), -1)
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """Overlap-save on blocks of two hops. It is exact for filters of one hop that start `lead` taps early."""
+
+    hop: int
+
+    @property
+    def lead(self) -> int:
+        return self.hop // 8
+
+    @property
+    def valid(self) -> slice:
+        """The part of a filtered block that did not wrap around."""
+        return slice(self.hop - self.lead, 2 * self.hop - self.lead)
+
+    def split(self, x: np.ndarray) -> np.ndarray:
+        """(channels, n hops) to spectra (n, channels, hop + 1)."""
+        blocks = sliding_window_view(_padded(x, self.valid.start, self.lead), 2 * self.hop, axis=1)
+        return np.fft.rfft(np.ascontiguousarray(blocks[:, :: self.hop].transpose(1, 0, 2)), norm="ortho")
+
+    def join(self, spectra: np.ndarray) -> np.ndarray:
+        """The inverse of `split`."""
+        parts = np.fft.irfft(spectra, norm="ortho")[..., self.valid]
+        return parts.transpose(1, 0, 2).reshape(parts.shape[1], -1)
+
+    def embed(self, x: np.ndarray) -> np.ndarray:
+        """The adjoint of `join`: as `split`, with silence in place of each hop's surroundings."""
+        blocks = np.zeros((x.shape[1] // self.hop, len(x), 2 * self.hop), np.float32)
+        blocks[..., self.valid] = x.reshape(len(x), -1, self.hop).transpose(1, 0, 2)
+        return np.fft.rfft(blocks, norm="ortho")
+
+    def response(self, taps: np.ndarray, early: int) -> np.ndarray:
+        """The gain in each bin of filters (..., taps) whose first ``early`` taps come before time zero."""
+        circle = np.zeros((*taps.shape[:-1], 2 * self.hop), np.float32)
+        scaled = taps * np.float32(np.sqrt(2 * self.hop))
+        circle[..., : taps.shape[-1] - early] = scaled[..., early:]
+        circle[..., 2 * self.hop - early :] = scaled[..., :early]
+        return np.fft.rfft(circle, norm="ortho")
+
+    def taps(self, response: np.ndarray, early: int, count: int) -> np.ndarray:
+        """The inverse of `response`, cut to ``count`` taps. Missing top bins are zero."""
+        circle = np.fft.irfft(response, 2 * self.hop, norm="ortho")
+        taps = np.concatenate([circle[..., 2 * self.hop - early :], circle[..., : count - early]], axis=-1)
+        taps /= np.float32(np.sqrt(2 * self.hop))
+        return taps

@@ -1,0 +1,172 @@
+"""The paths by which each player reaches the other mics, fitted in one band.
+
+The model is x_m = s_m + sum over j of a_mj * s_j, with filters a_mj as long as a room's reverberation. The
+stems s = A^-1 x should be sparse and independent in time and frequency, so each is weighed by the inverse of
+its local power, and the filters move until no weighted stem correlates with another at any lag. Taps have a
+Gaussian prior that decays with lag; its size for each path follows the evidence (MacKay, 1992), so a path
+that does not exist shrinks to nothing.
+"""
+
+import numpy as np
+
+from separator.dsp.convolution import Blocks, SineFraming, blur, pooled, power
+from separator.dsp.pairs import invert, mixed, products
+from separator.dsp.steering import kernel
+
+_DECAY_SECONDS = 0.05  # of a path's power, to 1/e
+_EARLY_SECONDS = 0.004  # bleed may arrive this long before its source, as after a converter's delay
+_RINGING = 0.3  # the share of a frame's power that its bleed carries into the next
+_FLOOR = 1e-5  # of a mic's mean power in the band
+_SILENT = 1e-7  # a frame this far under its mic's mean is gated or muted, and says nothing about paths
+_FIRST_MISFIT, _LAST_MISFIT, _COOLING = 1.5, 0.1, 0.6  # the part of the bleed taken to remain, by round
+_BLIND_ROUNDS = 2  # before the prior starts to follow the evidence
+_POOL = 64  # bins on either side that share a path's prior
+_DOUBT = 1.0
+
+
+@kernel
+def _inner_products(weights: np.ndarray, target: np.ndarray, u: np.ndarray, v: np.ndarray) -> np.ndarray:
+    """The weighted sums over frames of target.u, target.v, u.u, u.v and v.v: (5, channels, bins)."""
+    frames, channels, bins = weights.shape
+    sums = np.zeros((5, channels, bins), np.float32)
+    for t in range(frames):
+        for m in range(channels):
+            w, a, b, c = weights[t, m], target[t, m], u[t, m], v[t, m]
+            for row, (left, right) in enumerate(((a, b), (a, c), (b, b), (b, c), (c, c))):
+                total = sums[row, m]
+                for f in range(bins):
+                    total[f] += w[f] * (left[f].real * right[f].real + left[f].imag * right[f].imag)
+    return sums
+
+
+def _best_mix(sums: np.ndarray) -> np.ndarray:
+    """How much of u and of v comes closest to the target, for each mic and smoothly over frequency."""
+    tu, tv, uu, uv, vv = blur(sums.astype(float), 2)
+    uu, vv = 1.01 * uu, np.where(vv > 0, 1.01 * vv, 1)
+    determinant = uu * vv - uv**2
+    amounts = np.array([tu * vv - tv * uv, tv * uu - tu * uv])
+    return blur(amounts / np.where(determinant > 0, determinant, np.inf)).astype(np.float32)
+
+
+def unmixing(paths: np.ndarray) -> np.ndarray:
+    """W, the inverse of the identity plus ``paths`` (mics, sources, bins), in their place."""
+    paths[range(len(paths)), range(len(paths))] = 1
+    invert(paths)
+    return paths
+
+
+class PathFit:
+    """Conjugate-gradient descent on the paths of one band.
+
+    Filters are held as taps, and also as *segments*: their short-time spectra (lags, mics, sources, bins), in
+    which both the prior and the curvature of the cost are nearly diagonal.
+
+    Parameters
+    ----------
+    x : (mics, samples), a whole number of the blocks' hops
+    leakage : (mics, sources), a first guess of each path's power gain; 0 forbids the path
+    """
+
+    def __init__(
+        self, x: np.ndarray, rate: float, leakage: np.ndarray, *, blocks: Blocks, window: int, taps: int
+    ) -> None:
+        self._blocks, self._framing = blocks, SineFraming(window, window // 2)
+        self._heard = blocks.split(x)
+        level = power(self._framing.forward(x))
+        self._floor = _FLOOR * level.mean(axis=(0, 2))[:, None] + np.float32(1e-12)
+        loudness = level.sum(axis=2, keepdims=True)
+        self._audible = (loudness > _SILENT * loudness.mean(axis=0)).astype(np.float32)
+
+        lags = np.arange(taps // self._framing.hop + 1, dtype=np.float32)
+        decay = np.exp(-lags * self._framing.hop / rate / _DECAY_SECONDS, dtype=np.float32)
+        self._decay = (decay / (decay.sum() - 0.5) / self._framing.hop)[:, None, None, None]
+        self._early = max(int(_EARLY_SECONDS * rate), 8)
+        self._onset = np.exp(np.minimum(2 * np.arange(taps) / self._early - 2, 0), dtype=np.float32)
+        self._allowed = (leakage > 0).astype(np.float32)[..., None]
+        self._guess = np.where(leakage > 0, leakage / 2, 1).astype(np.float32)[..., None]
+        self._prior = np.repeat(self._guess, self._framing.bins, axis=2)
+
+        self._taps = np.zeros((*leakage.shape, taps), np.float32)
+        self._segments = np.zeros((len(lags), *self._prior.shape), np.complex64)
+        self._settled = np.zeros(self._segments.shape, np.float32)  # by the data, rather than by the prior
+        self._step, self._change = np.zeros_like(self._segments), np.zeros(level.shape, np.complex64)
+        self.rounds = 0
+
+    def response(self) -> np.ndarray:
+        """A - I: (mics, sources, the blocks' bins)."""
+        return self._blocks.response(self._taps, self._early)
+
+    def gains(self) -> np.ndarray:
+        """The power gain to expect of each path, (mics, sources, bins)."""
+        return self._prior * self._allowed
+
+    def doubt(self) -> np.ndarray:
+        """The part of `gains` that the data could not settle."""
+        return self.gains() * ((1 - self._settled) * self._decay).sum(axis=0) / self._decay.sum()
+
+    def _to_segments(self, taps: np.ndarray) -> np.ndarray:
+        return self._framing.forward(taps.reshape(-1, taps.shape[2])).reshape(self._segments.shape)
+
+    def _to_taps(self, segments: np.ndarray) -> np.ndarray:
+        return self._framing.backward(_by_pair(segments)).reshape(self._taps.shape)
+
+    def _spectra(self, blocks: np.ndarray) -> np.ndarray:
+        return self._framing.forward(self._blocks.join(blocks))
+
+    def _weights(self, level: np.ndarray) -> np.ndarray:
+        """The inverse of each stem's variance: its own power, and the bleed that the paths may be missing."""
+        ringing = level * np.float32(1 - _RINGING)
+        for t in range(1, len(ringing)):
+            ringing[t] += np.float32(_RINGING) * ringing[t - 1]
+        variance = mixed(self.gains() * max(_LAST_MISFIT, _FIRST_MISFIT * _COOLING**self.rounds), ringing)
+        variance += level
+        variance += self._floor
+        return np.divide(self._audible, variance, out=variance)
+
+    def improve(self) -> np.ndarray:
+        """One round. Returns the power by which each stem changed."""
+        blocks, framing = self._blocks, self._framing
+        stem_blocks = mixed(unmixing(self.response()), self._heard)
+        stems = self._spectra(stem_blocks)
+        level = power(stems)
+        weights = self._weights(level)
+
+        correlation = products(blocks.embed(framing.backward(stems * weights)), stem_blocks)
+        gradient = blocks.taps(correlation, self._early, len(self._onset)) * (2 * blocks.hop * self._onset)
+        lagged = [products(weights[lag:], level) for lag in range(len(self._segments))]
+        curvature, precision = blur(np.array(lagged)) * framing.hop, 1 / (self._prior * self._decay)
+        scale = self._allowed / (curvature + precision)
+        self._settled = curvature * scale
+        taps = self._to_taps((self._to_segments(gradient) - self._segments * precision) * scale) * self._onset
+
+        # The best mix of this direction and the last step, from their effects on the stems and on the prior.
+        direction = self._to_segments(taps)
+        effect = self._spectra(mixed(blocks.response(taps, self._early), stem_blocks))
+        on_prior = _inner_products(*map(_by_pair, (precision, -self._segments, direction, self._step)))
+        on_stems = _inner_products(weights, stems, effect, self._change)
+        new, old = _best_mix(on_stems + on_prior.reshape(5, *self._prior.shape).sum(axis=2))
+        self._step = new[:, None] * direction + old[:, None] * self._step
+        effect *= new
+        self._change *= old
+        self._change += effect
+        self._taps += self._to_taps(self._step)
+        self._segments = self._to_segments(self._taps)
+
+        self.rounds += 1
+        if self.rounds > _BLIND_ROUNDS:
+            self._follow_evidence()
+        return np.vecdot(self._change, self._change).real.mean(axis=0) / framing.bins
+
+    def _follow_evidence(self) -> None:
+        """Size each path's prior to its settled taps: locally where there are many, else over the band."""
+        found = (power(self._segments) / self._decay * self._settled).sum(axis=0) * _DOUBT
+        count = np.square(self._settled).sum(axis=0)
+        overall = (found.sum(axis=2, keepdims=True) + 1e-3 * self._guess) / (
+            count.sum(axis=2, keepdims=True) + 1e-3
+        )
+        local = (pooled(found, _POOL) + 10 * overall) / (pooled(count, _POOL) + 10)
+        self._prior = np.clip(local, 1e-8 * self._guess, 100 * self._guess).astype(np.float32)
+
+
+def _by_pair(segments: np.ndarray) -> np.ndarray:
+    return segments.reshape(len(segments), -1, segments.shape[3])

@@ -1,0 +1,31 @@
+"""What fixed filters leave of the bleed: the part that changes as players move, and their own errors."""
+
+import numpy as np
+
+from separator.dsp.convolution import pooled, power
+from separator.dsp.pairs import mixed, products
+from separator.dsp.threads import spans, thread_map
+from separator.model.bleed import local_power
+
+_APART = 2  # frames that share no samples
+_POOL = 64  # bins on either side
+_TEMPER = 0.3  # of the bleed; without it, moments of little residue would outweigh the rest
+
+
+def coherent_residue(stems: np.ndarray, gains: np.ndarray) -> np.ndarray:
+    """The part of each source's power that is left in each other stem, (stems, sources, bins).
+
+    Residue keeps its phase against its source from one frame to another, and a player's own sound does not,
+    even where both have the same notes. So the mean of c(t) c*(t + 2), with c = y_m conj(y_j), measures the
+    residue alone. ``stems`` is (frames, stems, bins), and ``gains`` the paths' power gains in those bins.
+    """
+
+    def measure(bins: slice) -> np.ndarray:
+        y, gain = np.ascontiguousarray(stems[..., bins]), np.ascontiguousarray(gains[..., bins])
+        level, ringing = local_power(y)
+        weights = 1 / (level + mixed(_TEMPER * gain, ringing) + np.float32(1e-9))
+        turn, weights = y[_APART:] * y[:-_APART].conj(), weights[_APART:] * weights[:-_APART]
+        return np.array([products(turn * weights, turn).real, products(weights, power(turn)) * gain])
+
+    found, possible = pooled(np.concatenate(thread_map(measure, spans(gains.shape[2], 256)), axis=3), _POOL)
+    return gains * np.clip(found / np.where(possible > 0, possible, np.inf), 0, 1).astype(np.float32)

@@ -1,0 +1,171 @@
+"""The two stages that clean close mics: `Cancel` subtracts the bleed, and `Duck` turns down what is left."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from separator.dsp.convolution import Blocks, SineFraming
+from separator.dsp.pairs import add_mixed, mixed
+from separator.dsp.steering import kernel
+from separator.dsp.stft import Framing
+from separator.model.stages import Spectral
+
+_MUTED = 100  # a track is taken as muted where the bleed predicted in it has this many times its power
+_RINGING = 0.3
+_USUAL, _WORST = 2.0, 300.0  # the residue to allow for while a player plays, and while they rest
+_PLAYING = 0.25  # the share of a frame's power that, standing above the worst residue, shows its player
+_TINY, _HUGE = np.finfo(np.float32).tiny, np.float32(1e6)
+
+
+class _Unwindowed(Framing):
+    """Hands frames of samples to the stage and back as they are."""
+
+    def analyse(self, x: np.ndarray) -> np.ndarray:
+        return sliding_window_view(x, self.window, axis=-1)[:, :: self.hop].transpose(1, 0, 2)
+
+    def synthesise(self, spectra: np.ndarray) -> np.ndarray:
+        return spectra
+
+
+def _spare_muted(tracks: np.ndarray, bleed: np.ndarray) -> None:
+    """Fade the bleed out, in place, around cells of a track that hold none. Both are (..., cells, samples)."""
+    heard, predicted = _MUTED * np.vecdot(tracks, tracks), np.vecdot(bleed, bleed)
+    muted = heard < predicted
+    if not muted.any():
+        return
+    gain = np.divide(heard, predicted, out=np.ones_like(heard), where=muted)
+    gain = np.concatenate([gain[..., :1], gain, gain[..., -1:]], axis=-1)
+    edges = np.minimum(gain[..., 1:], gain[..., :-1])[..., None]
+    bleed *= edges[..., :-1, :] + np.diff(edges, axis=-2) * np.linspace(
+        0, 1, bleed.shape[-1], dtype=np.float32
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Cancel(Spectral):
+    """Each track less its bleed, which long filters predict from all tracks (partitioned overlap-save)."""
+
+    kind: ClassVar[str] = "cancel"
+    response: np.ndarray  # complex64 (partitions, tracks, tracks, lowest bins): I - W, one hop of taps each
+    cells: int  # parts of a hop in which to look for a gate or a mute; 0 keeps the stage linear
+
+    def __post_init__(self) -> None:
+        shape = self.response.shape
+        if len(shape) != 4 or shape[1] != shape[2] or not shape[0] or shape[3] > self.hop + 1:
+            raise ValueError("the cancelling filters have an impossible shape")
+        if self.response.dtype != np.complex64 or self.window != 2 * self.hop:
+            raise ValueError("the cancelling filters do not fit their blocks")
+        if self.cells < 0 or self.hop % max(self.cells, 1):
+            raise ValueError("the cancelling stage's cells do not divide its hop")
+
+    @property
+    def past(self) -> int:  # type: ignore[override]
+        return len(self.response) - 1
+
+    @property
+    def inputs(self) -> int:
+        return self.response.shape[2]
+
+    @property
+    def outputs(self) -> int:
+        return self.response.shape[1]
+
+    @property
+    def framing(self) -> Framing:
+        return _Unwindowed(self.window, self.hop)
+
+    def filter(self, spectra: np.ndarray) -> np.ndarray:
+        """Takes and gives frames of samples, since a mute is only plain to see in time."""
+        frames, valid = spectra, Blocks(self.hop).valid
+        heard = np.fft.rfft(np.ascontiguousarray(frames), norm="ortho")
+        predicted = np.zeros_like(heard[self.past :])
+        for age, partition in enumerate(self.response):
+            add_mixed(partition, heard[self.past - age :], predicted)
+        tracks, bleed = frames[self.past :, :, valid], np.fft.irfft(predicted, norm="ortho")[..., valid]
+        if self.cells:
+            shape = (*tracks.shape[:2], self.cells, -1)
+            _spare_muted(tracks.reshape(shape), bleed.reshape(shape))
+        stems = np.zeros(frames[self.past :].shape, np.float32)
+        np.subtract(tracks, bleed, out=stems[..., valid])
+        return stems
+
+
+@kernel
+def local_power(spectra: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Power blurred over three bins; and the same with some of the frame before, as a room would ring."""
+    frames, stems, bins = spectra.shape
+    level, ringing = np.empty(spectra.shape, np.float32), np.empty(spectra.shape, np.float32)
+    padded = np.zeros(bins + 2, np.float32)
+    for t in range(frames):
+        for m in range(stems):
+            y, now, before, out = spectra[t, m], level[t, m], level[max(t - 1, 0), m], ringing[t, m]
+            for f in range(bins):
+                padded[f + 1] = y[f].real * y[f].real + y[f].imag * y[f].imag
+            for f in range(bins):
+                now[f] = np.float32(0.25) * (padded[f] + padded[f + 2]) + np.float32(0.5) * padded[f + 1]
+            for f in range(bins):
+                out[f] = now[f] + np.float32(_RINGING) * (before[f] - now[f])
+    return level, ringing
+
+
+@kernel
+def _duck(spectra: np.ndarray, level: np.ndarray, residue: np.ndarray, out: np.ndarray) -> None:
+    """Fill ``out`` with all but the first two frames and the last, each bin scaled by its gain."""
+    frames, stems, bins = spectra.shape
+    clear, total = np.zeros((frames, stems), np.float32), np.zeros((frames, stems), np.float32)
+    for t in range(1, frames):
+        for m in range(stems):
+            p, d = level[t, m], residue[t, m]
+            above = whole = np.float32(0)
+            for f in range(bins):
+                ratio = min(np.float32(_WORST) * d[f] / (p[f] + _TINY), _HUGE)
+                above += p[f] / (np.float32(1) + ratio * ratio)
+                whole += p[f]
+            clear[t, m], total[t, m] = above, whole
+    for t in range(2, frames - 1):
+        for m in range(stems):
+            above = clear[t - 1, m] + 2 * clear[t, m] + clear[t + 1, m]
+            whole = total[t - 1, m] + 2 * total[t, m] + total[t + 1, m]
+            resting = max(1 - above / (_PLAYING * whole + _TINY), 0.0)
+            weight = np.float32(_USUAL + _WORST * resting * resting)
+            y, p, d, stem = spectra[t, m], level[t, m], residue[t, m], out[t - 2, m]
+            for f in range(bins):
+                ratio = min(weight * d[f] / (p[f] + _TINY), _HUGE)
+                gain = np.float32(1) / (np.float32(1) + ratio * np.sqrt(ratio))
+                stem[f] = complex(y[f].real * gain, y[f].imag * gain)
+
+
+@dataclass(frozen=True, eq=False)
+class Duck(Spectral):
+    """Turns down bins where a stem is no louder than the bleed left in it: gently, or hard while it rests."""
+
+    kind: ClassVar[str] = "duck"
+    past: ClassVar[int] = 2
+    future: ClassVar[int] = 1
+    residue: np.ndarray  # float32 (stems, stems, bins): the part of each column's power left in each row
+
+    def __post_init__(self) -> None:
+        if self.window != 2 * self.hop or self.residue.shape != (*self.residue.shape[:1] * 2, self.hop + 1):
+            raise ValueError("the ducking stage's residue does not fit its window")
+        if self.residue.dtype != np.float32 or (self.residue < 0).any():
+            raise ValueError("the ducking stage's residue is not a power")
+
+    @property
+    def inputs(self) -> int:
+        return len(self.residue)
+
+    @property
+    def outputs(self) -> int:
+        return len(self.residue)
+
+    @property
+    def framing(self) -> Framing:
+        return SineFraming(self.window, self.hop)
+
+    def filter(self, spectra: np.ndarray) -> np.ndarray:
+        level, ringing = local_power(spectra)
+        stems = np.empty_like(spectra[self.past : -self.future])
+        _duck(spectra, level, mixed(self.residue, ringing), stems)
+        return stems
