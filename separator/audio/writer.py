@@ -3,6 +3,7 @@
 import struct
 import zlib
 from contextlib import ExitStack
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
@@ -27,6 +28,18 @@ def file_digest(path: Path) -> str:
         while data := file.read(2**20):
             size, checksum = size + len(data), zlib.crc32(data, checksum)
     return _digest(size, checksum)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Form:
+    """All about a file but its samples."""
+
+    channels: int
+    frames: int
+    rate: int
+    bits: int = 32  # which are float; 16 and 24 are whole numbers
+    metadata: Metadata = field(default_factory=Metadata)
+    seed: int = 0  # of the dither
 
 
 class Writer(Protocol):
@@ -60,21 +73,11 @@ def wav_header(channels: int, frames: int, rate: int, bits: int, metadata: Metad
 class WavWriter:
     """Writes a WAV of known length from start to end, without seeking."""
 
-    def __init__(
-        self,
-        path: Path,
-        stack: ExitStack,
-        *,
-        shape: tuple[int, int],
-        rate: int,
-        bits: int,
-        metadata: Metadata,
-        seed: int = 0,
-    ) -> None:
-        self._file, self._bits = stack.enter_context(path.open("wb")), bits
-        self._dither = None if bits == 32 else np.random.default_rng(seed)
+    def __init__(self, path: Path, form: Form, stack: ExitStack) -> None:
+        self._file, self._bits = stack.enter_context(path.open("wb")), form.bits
+        self._dither = None if form.bits == 32 else np.random.default_rng(form.seed)
         self._size = self._checksum = 0
-        self._put(memoryview(wav_header(*shape, rate, bits, metadata)))
+        self._put(memoryview(wav_header(form.channels, form.frames, form.rate, form.bits, form.metadata)))
 
     def _put(self, data: memoryview) -> None:
         self._file.write(data)
@@ -97,25 +100,17 @@ class WavWriter:
 class FlacWriter:
     """Writes FLAC, with the track's name as its title. libsndfile cannot add a time reference."""
 
-    def __init__(
-        self,
-        path: Path,
-        stack: ExitStack,
-        *,
-        shape: tuple[int, int],
-        rate: int,
-        bits: int,
-        metadata: Metadata,
-        seed: int = 0,
-    ) -> None:
+    def __init__(self, path: Path, form: Form, stack: ExitStack) -> None:
         import soundfile as sf
 
-        self._path, self._frames, self._bits = path, shape[1], bits
-        self._dither = np.random.default_rng(seed)
+        self._path, self._frames, self._bits = path, form.frames, form.bits
+        self._dither = np.random.default_rng(form.seed)
         file = stack.enter_context(path.open("w+b"))
-        sound = sf.SoundFile(file.fileno(), "w", rate, shape[0], f"PCM_{bits}", format="FLAC", closefd=False)
+        sound = sf.SoundFile(
+            file.fileno(), "w", form.rate, form.channels, f"PCM_{form.bits}", format="FLAC", closefd=False
+        )
         self._file, self._sound = file, stack.enter_context(sound)
-        for name in metadata.names[:1]:
+        for name in form.metadata.names[:1]:
             sound.title = name.encode(errors="replace").decode()
 
     def write(self, block: np.ndarray) -> None:
@@ -141,4 +136,4 @@ def write_wav(path: Path, audio: np.ndarray, rate: int) -> None:
     """Write (channels, samples) or (samples,) as a 32-bit float WAV."""
     audio = np.atleast_2d(audio)
     with ExitStack() as stack:
-        WavWriter(path, stack, shape=audio.shape, rate=rate, bits=32, metadata=Metadata()).write(audio)
+        WavWriter(path, Form(channels=len(audio), frames=audio.shape[1], rate=rate), stack).write(audio)

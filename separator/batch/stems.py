@@ -13,7 +13,7 @@ import numpy as np
 from separator.audio import pcm
 from separator.audio.metadata import Metadata
 from separator.audio.recording import Recording, Track, blocks
-from separator.audio.writer import FlacWriter, WavWriter, Writer
+from separator.audio.writer import FlacWriter, Form, WavWriter, Writer
 from separator.batch.settings import Output
 from separator.dsp.threads import cores
 from separator.errors import InputError
@@ -99,15 +99,15 @@ class Rendering:
                     path = self.folder / (file + _UNFINISHED)
                     path.parent.mkdir(exist_ok=True)
                     names = (name,) if len(stem.rows) == 1 else (f"{name} L", f"{name} R")
-                    writers[file] = kind(
-                        path,
-                        stack,
-                        shape=(len(stem.rows), self.recording.samples),
+                    form = Form(
+                        channels=len(stem.rows),
+                        frames=self.recording.samples,
                         rate=self.recording.rate,
                         bits=self.output.bits,
                         metadata=replace(self.metadata, names=names),
                         seed=2 * stem.rows[0] + (file != stem.file),
                     )
+                    writers[file] = kind(path, form, stack)
         return writers
 
     def _signals(self, block: np.ndarray, start: int) -> Iterator[tuple[str, np.ndarray]]:

@@ -17,6 +17,7 @@ from separator.cli.apply import apply
 from separator.cli.compare import compare
 from separator.cli.console import announce_compiling, say
 from separator.cli.evaluate import evaluate
+from separator.cli.inspect import inspect
 from separator.cli.separate import separate
 from separator.errors import SeparatorError, UsageError
 
@@ -44,7 +45,7 @@ app = typer.Typer(
     rich_markup_mode=None,  # Rich's help pages take longer to import than all the rest
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in (separate, apply, compare, evaluate):
+for command in (separate, apply, inspect, compare, evaluate):
     app.command()(command)
 
 
