@@ -4,12 +4,13 @@ import numpy as np
 
 _BLOCK = 32  # samples
 _CONTEXT = 32  # blocks whose median level a click stands out from
-_SUDDEN = 10.0  # times that level
-_ALONE = 4.0  # times what any other channel shows; a source is heard by several
+_SUDDEN = 6.0  # times that level
+_ALONE = 3.0  # times what any other channel shows; a source is heard by several
+_TAIL_SECONDS = 0.001  # a click's edge is found; its decay is assumed
 _KEPT = 0.1  # a channel with less of its power left is a click track, and so a source
 
 
-def without_clicks(x: np.ndarray) -> np.ndarray:
+def without_clicks(x: np.ndarray, rate: int) -> np.ndarray:
     """(channels, samples) with a straight line across each click; ``x`` itself if there is none.
 
     Every channel is bridged at the same samples, so a mixture stays a mixture by the same matrix.
@@ -34,7 +35,7 @@ def without_clicks(x: np.ndarray) -> np.ndarray:
             at.size
             and np.sum(np.square(x[channel, at], dtype=float)) < (1 - _KEPT) * samples * x[channel].var()
         ):
-            bad[np.clip(at[:, None] + [-1, 0, 1], 1, samples - 2)] = True
+            bad[np.clip(at[:, None] + np.arange(-1, 2 + int(_TAIL_SECONDS * rate)), 1, samples - 2)] = True
     if not bad.any():
         return x
     gaps = np.flatnonzero(bad)

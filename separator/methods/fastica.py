@@ -231,7 +231,7 @@ def _error_variance(y: np.ndarray, contrast: Contrast) -> np.ndarray:
 def _looks_gaussian(y: np.ndarray, contrast: Contrast, dimensions: int) -> bool:
     """Whether E[y g] - E[g'] is within what chance gives a Gaussian signal of this length and colour."""
     nodes, weights = np.polynomial.hermite_e.hermegauss(48)
-    scatter = 2 * np.sqrt(max(_moments(nodes, contrast, weights)[1], 0.0))  # of one Gaussian sample
+    scatter = 2 * np.sqrt(np.abs(_moments(nodes, contrast, weights)[1]))  # of one Gaussian sample
     head = y[: 2**14]
     correlation = np.fft.irfft(np.abs(np.fft.rfft(head.astype(float), 2 * len(head))) ** 2)
     redundancy = np.sum((correlation / correlation[0]) ** 4) if correlation[0] else 1.0

@@ -5,63 +5,28 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from separator.audio.excerpt import Excerpt
-from separator.errors import InputError
 from separator.methods.clicks import without_clicks
 from separator.methods.denoise import is_clean, linear_error, linear_stage, wiener_stage
 from separator.methods.fastica import FastICA, fastica
 from separator.methods.noise import is_incoherent, sensor_noise
 from separator.methods.refinement import distinct_pairs, refine, untangle
+from separator.methods.sketch import Sketch, thinned
 from separator.methods.solution import Solution
-from separator.methods.subspace import count_sources, ranked_directions
-from separator.methods.tiles import Tiles, draw_frames, floor_samples, spectra_of
+from separator.methods.subspace import ranked_directions, testable_factors
+from separator.methods.tiles import Tiles, floor_samples
 from separator.model.stages import Matrix, Stage
 from separator.options import Options
-from separator.stats import Covariance, covariance
 from separator.stats.moments import reciprocal
 
-_FRAMES = 640
 _FINE = 4, 0.08  # narrow tiles find the gaps between a source's partials
-_SAMPLES = 30_000  # FastICA has only to start the refinement
-_WHOLE_VALUES = 2**23  # what it sees when its answer is final
+_WHOLE_VALUES = 2**23  # what FastICA sees when its answer is final
 _QUIET = 1e-3  # with less noise in every output, the sources' own floors are worth separating too
-_FAR = 0.03
+_FAR = 0.03  # allowing for the floor never costs a clean mix this much
 _LEAST_ERROR = 1e-8
 
 
-@dataclass(frozen=True, eq=False)
-class Sketch:
-    """A few hundred frames of an excerpt, without clicks, in the three forms that fitting uses."""
-
-    tiles: Tiles
-    summary: Covariance
-    samples: np.ndarray  # (channels, samples), thinned
-
-    @classmethod
-    def of(cls, excerpt: Excerpt, frames: int = _FRAMES) -> "Sketch":
-        drawn = draw_frames(excerpt, frames)
-        audio = without_clicks(drawn.reshape(len(drawn), -1))
-        summary = covariance(audio)
-        if not summary.deviation.any():
-            raise InputError("every channel is silent")
-        drawn = audio.reshape(drawn.shape)
-        unshared = drawn[:, :, : drawn.shape[2] // 2].reshape(len(drawn), -1)  # frames may overlap by half
-        return cls(Tiles(spectra_of(drawn)), summary, _thinned(unshared, _SAMPLES))
-
-    def count_sources(self) -> int:
-        return count_sources(self.tiles, self.summary, self.samples)
-
-
-def _thinned(x: np.ndarray, samples: int) -> np.ndarray:
-    """About this many samples, unevenly spaced so that no periodic signal is caught at one phase."""
-    if x.shape[1] <= samples:
-        return x
-    step = x.shape[1] / samples
-    cells = np.arange(samples)
-    return x[:, (step * (cells + np.random.default_rng(0).random(samples))).astype(int)]
-
-
 def _textbook(audio: np.ndarray, sources: int, options: Options) -> FastICA:
-    audio = _thinned(audio, _WHOLE_VALUES // len(audio))
+    audio = thinned(audio, _WHOLE_VALUES // len(audio))
     return fastica(
         audio, sources=sources, contrast=options.contrast or "logcosh", seed=options.seed, warn=False
     )
@@ -77,7 +42,7 @@ class Mixture:
     leak: np.ndarray  # (sources,): the power of the other sources that is expected in each
     ica: FastICA
     warnings: tuple[str, ...]
-    refinements: int = 0
+    refinements: int = 0  # iterations; with none, FastICA's matrix is the answer as it stands
 
     @property
     def crosstalk(self) -> float:
@@ -90,8 +55,8 @@ def _mixing(unmixing: np.ndarray, lift: np.ndarray) -> np.ndarray:
     return lift @ np.linalg.inv(unmixing @ lift)
 
 
-def _plain_mixture(sketch: Sketch, sources: int, options: Options, whole: np.ndarray) -> Mixture:
-    ica = _textbook(whole, sources, options)
+def _plain_mixture(sketch: Sketch, sources: int, options: Options, whole: Excerpt) -> Mixture:
+    ica = _textbook(whole.audio, sources, options)
     tiles = sketch.tiles
     better = refine(tiles, ica.unmixing, distinct_pairs(tiles, ica.unmixing), tiles.floor, tolerance=1e-3)
     missed = (ica.unmixing @ _mixing(better.unmixing, ica.mixing)) ** 2
@@ -106,16 +71,14 @@ def _plain_mixture(sketch: Sketch, sources: int, options: Options, whole: np.nda
 
 
 def _misled(tiles: Tiles, unmixing: np.ndarray, mixing: np.ndarray) -> bool:
-    """Whether rows moved far from ``mixing`` and yet share a floor, as noise common to the channels causes."""
+    """Whether rows moved far from ``mixing`` and still share a floor: noise that was missed pulled them."""
     if np.abs(unmixing @ mixing - np.eye(len(unmixing))).max() < _FAR:
         return False
     samples = floor_samples(len(tiles.spectra), tiles.edges)
     return bool(is_incoherent(unmixing @ tiles.floor @ unmixing.T, samples / 4).mean() < 0.5)
 
 
-def refined_mixture(
-    sketch: Sketch, sources: int, options: Options, whole: np.ndarray | None = None
-) -> Mixture:
+def refined_mixture(sketch: Sketch, sources: int, options: Options, whole: Excerpt | None = None) -> Mixture:
     """FastICA and its refinement. ``whole`` is all the audio, for sources that only FastICA can part."""
     tiles = sketch.tiles
     directions, lift = ranked_directions(tiles, sketch.summary, sources)
@@ -129,8 +92,13 @@ def refined_mixture(
         warn=False,
     )
     start = untangle(tiles, ica.unmixing @ reduction)
-    if whole is not None and not distinct_pairs(tiles, start).all():
-        ica = _textbook(reduction.astype(np.float32) @ without_clicks(whole), sources, options)
+    if whole is not None and not (distinct := distinct_pairs(tiles, start)).all():
+        mended = without_clicks(whole.audio, whole.rate)
+        if distinct.sum() == sources and testable_factors(len(directions)) < sources < len(directions):
+            return _plain_mixture(
+                sketch, sources, options, whole.with_audio(mended)
+            )  # no noise can be measured
+        ica = _textbook(reduction.astype(np.float32) @ mended, sources, options)
         start = untangle(tiles, ica.unmixing @ reduction)
     # The spare rows are refined too: what they hold of a source corrects that source's column of A.
     free = np.zeros((len(directions),) * 2, bool)
@@ -163,7 +131,7 @@ def fit_matrix(excerpt: Excerpt, options: Options) -> Solution:
     """Separate sources that reach every channel at the same instant."""
     sketch = Sketch.of(excerpt)
     sources = options.sources or sketch.count_sources()
-    found = (refined_mixture if options.refine else _plain_mixture)(sketch, sources, options, excerpt.audio)
+    found = (refined_mixture if options.refine else _plain_mixture)(sketch, sources, options, excerpt)
 
     shares = found.mixing.T**2 * reciprocal(sketch.summary.matrix.diagonal())
     shares /= np.maximum(shares.sum(axis=0), 1)
@@ -173,7 +141,7 @@ def fit_matrix(excerpt: Excerpt, options: Options) -> Solution:
     mixing, unmixing, gains = found.mixing[:, order], found.unmixing[order], gains[order]
 
     stage: Stage
-    if not options.refine or is_clean(mixing, found.noise):
+    if not found.refinements or is_clean(mixing, found.noise):
         stage = Matrix((gains[:, None] * unmixing).astype(np.float32))
         error = unmixing**2 @ found.noise.mean(axis=1)
     elif options.denoise:
@@ -194,6 +162,7 @@ def fit_matrix(excerpt: Excerpt, options: Options) -> Solution:
             "converged": found.ica.converged[order].tolist(),
             "gaussian": found.ica.gaussian[order].tolist(),
             "refinements": found.refinements,
+            "click_share": round(sketch.bridged, 5),
             "noise_db": (10 * np.log10(np.maximum(noise_shares, _LEAST_ERROR))).round(1).tolist(),
         },
     )

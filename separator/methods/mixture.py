@@ -12,7 +12,8 @@ from typing import Literal
 import numpy as np
 
 from separator.audio.excerpt import Excerpt
-from separator.methods.matrix import Mixture, Sketch, refined_mixture
+from separator.methods.matrix import Mixture, refined_mixture
+from separator.methods.sketch import Sketch
 from separator.methods.tiles import Tiles
 from separator.options import Options
 
@@ -25,6 +26,7 @@ _APART = 0.05  # crosstalk below which channels with so little coherence are sep
 _ECHO = 0.008  # imaginary coherence among the outputs: under 0.001 in a mix, over 0.014 in a room ...
 _ECHO_SHARE = 0.03  # ... or this share of the real coherence
 _SHARED_STEREO, _SHARED = 0.008, 0.025  # a finished mix is nearly always stereo, so there less will do
+_CLICKING = 1e-3  # about a click a second; those too faint to find look like more sources
 _ABOVE_NOISE = 4.0
 _COMPARABLE = 300.0  # beyond this ratio of powers, the least error in W looks like a shared source
 
@@ -107,7 +109,8 @@ def mixture_kind(excerpt: Excerpt) -> MixtureKind:
 
     outputs = (mixture.unmixing.astype(np.float32) @ spectra.view(np.float32)).view(np.complex64)
     echo, shared = _coherence(outputs[:, :, audible])[1], _shared(sketch.tiles, mixture, outputs)
-    if sources == channels and shared > max(_SHARED_STEREO if channels == 2 else _SHARED, echo, 4 * chance):
+    limit = max(_SHARED_STEREO if channels == 2 else _SHARED, 4 * chance)
+    if sources == channels and shared > max(limit * (3 if sketch.bridged > _CLICKING else 1), echo):
         return MixtureKind("crowded", real, imaginary, echo, shared)
     echoing = echo > max(min(_ECHO, _ECHO_SHARE * real), chance)
     return MixtureKind("acoustic" if echoing else "matrix", real, imaginary, echo, shared)

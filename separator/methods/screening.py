@@ -87,7 +87,7 @@ def _unclipped(audio: np.ndarray, peaks: np.ndarray) -> np.ndarray:
 
 
 def _is_copy(excerpt: Excerpt, summary: Covariance, pair: tuple[int, int], peaks: np.ndarray) -> bool:
-    """Whether two channels differ only by a fixed filter, clipping and steady noise, not by a faint source."""
+    """Whether two channels differ only by a filter, clipping and steady noise, and not by a source."""
     unexplained = least_squares_among(summary, pair[:1], pair[1]).unexplained
     if not _SAME < unexplained < _ALIKE:
         return unexplained <= _SAME

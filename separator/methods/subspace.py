@@ -53,7 +53,7 @@ def _shares(summary: Covariance, rows: np.ndarray) -> np.ndarray:
     return (rows @ summary.matrix * reciprocal(summary.deviation)) ** 2
 
 
-def _testable_factors(channels: int) -> int:
+def testable_factors(channels: int) -> int:
     """The most factors that still leave something by which to test their fit."""
     most = max_factors(channels)
     return most - ((channels - most) ** 2 == channels + most)
@@ -86,7 +86,7 @@ def count_sources(tiles: Tiles, summary: Covariance, samples: np.ndarray) -> int
     if shares[found.gaussian].sum() < _FAINT:
         return count
     if rank == len(summary.matrix):
-        for factors in range(count, _testable_factors(rank) + 1):
+        for factors in range(count, testable_factors(rank) + 1):
             if _factors_fit(summary, factors):
                 return factors
     images = found.unmixing[found.gaussian] @ steady @ summary.matrix * reciprocal(summary.deviation)
@@ -100,7 +100,7 @@ def _noise_shares(tiles: Tiles, summary: Covariance, sources: int) -> np.ndarray
     correlations = correlation(summary)
     if pca(Covariance(correlations, summary.samples)).rank(_NOISELESS) < channels or sources == channels:
         return np.ones(channels)
-    if sources <= _testable_factors(channels):
+    if sources <= testable_factors(channels):
         return factor_analysis(summary, sources, rotation=None, floor=_NOISELESS).uniquenesses
     quiet = np.einsum("b,bmm->m", tiles.shares, tiles.floor) / summary.matrix.diagonal()
     return np.clip(quiet, _NOISELESS, 1 / np.linalg.inv(correlations).diagonal())

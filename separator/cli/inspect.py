@@ -1,0 +1,115 @@
+"""``separator inspect``."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from separator.cli import flags
+from separator.cli.console import printable, say
+from separator.cli.tables import print_table
+from separator.errors import InputError
+
+if TYPE_CHECKING:
+    from separator.inspection import Inspection
+
+_WIDEST_MATRIX = 10  # channels; of more, only each one's closest is shown
+
+
+def _numbers(channels: Iterable[int]) -> str:
+    return ",".join(map(str, channels))
+
+
+def _print_channels(found: "Inspection") -> None:
+    rows = [
+        (
+            str(channel.number),
+            channel.name,
+            channel.status + f" of {_numbers(channel.of)}" * bool(channel.of),
+            *(
+                "-" if db is None else f"{db:.1f}"
+                for db in (channel.level_db, channel.peak_db, channel.noise_floor_db)
+            ),
+            str(channel.clipped_samples),
+            f"{channel.kurtosis:.1f}",
+        )
+        for channel in found.channels
+    ]
+    print_table(
+        ("#", "Name", "Status", "Level dB", "Peak dB", "Floor dB", "Clipped", "Kurtosis"), rows, names=3
+    )
+
+
+def _print_correlations(correlations: list[list[float]]) -> None:
+    numbers = [str(channel + 1) for channel in range(len(correlations))]
+    if len(numbers) <= _WIDEST_MATRIX:
+        rows = [(n, *(f"{r:z.2f}" for r in row)) for n, row in zip(numbers, correlations, strict=True)]
+        print_table(("Correlation", *numbers), rows)
+        return
+    rows = []
+    for own, row in enumerate(correlations):
+        _, closest = max((abs(r), other) for other, r in enumerate(row) if other != own)
+        rows.append((numbers[own], numbers[closest], f"{row[closest]:z.2f}"))
+    print_table(("Channel", "Closest to", "Correlation"), rows)
+
+
+def _print_findings(found: "Inspection") -> None:
+    if found.groups:
+        print("Scree:  " + " ".join(f"{share:.1%}" for share in found.scree))
+        print("Groups: " + "  ".join(f"[{_numbers(group)}]" for group in found.groups))
+    if len(found.groups) > 1:
+        most, i, j = max(
+            (r, i, j) for i, row in enumerate(found.group_correlations) for j, r in enumerate(row[:i])
+        )
+        first, second = (_numbers(found.groups[k]) for k in (j, i))
+        print(f"        [{first}] and [{second}] share most: canonical correlation {most:.2f}")
+    plan = found.plan
+    if plan.method is None:
+        print(printable(f"`separate` would refuse this take: {plan.reason}"))
+        return
+    print(f"Sources: {found.sources}")
+    print(printable(f"`separate` would use the {plan.method} method. {plan.reason}"))
+    for stem in plan.stems:
+        print(
+            printable(f"  a stem from {stem.channel} {found.channels[stem.channel - 1].name}: {stem.verdict}")
+        )
+
+
+def inspect(
+    paths: flags.Paths,
+    takes: flags.Takes = "auto",
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print a JSON list, with one entry a take.")
+    ] = False,
+) -> None:
+    """Show what is in recordings, and what `separate` would do. Writes nothing."""
+    from separator.audio.reader import open_take
+    from separator.audio.takes import find_takes
+    from separator.inspection import inspect_recording
+
+    entries: list[dict[str, Any]] = []
+    for take in find_takes(paths, takes):
+        try:
+            with open_take(take) as recording:
+                found = inspect_recording(recording)
+        except InputError as error:
+            say(error, label="error")
+            entries.append({"take": take.name, "error": str(error)})
+            continue
+        if not as_json:
+            facts = f"{len(found.channels)} channels, {found.rate} Hz, {found.seconds:.1f} s"
+            print("\n" * bool(entries) + printable(f"{take.name}: {facts}"), end="\n\n")
+            _print_channels(found)
+            print()
+            _print_correlations(found.correlations)
+            print()
+            _print_findings(found)
+            for warning in (*recording.warnings, *found.plan.warnings):
+                say(f"{take.name}: {warning}", label="warning")
+        entries.append({"take": take.name, **asdict(found), "warnings": recording.warnings})
+    if as_json:
+        print(json.dumps(entries, indent=2, allow_nan=False))
+    if any("error" in entry for entry in entries):
+        raise typer.Exit(1)

@@ -1,0 +1,50 @@
+"""The small part of an excerpt on which a matrix is fitted."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from separator.audio.excerpt import Excerpt
+from separator.errors import InputError
+from separator.methods.clicks import without_clicks
+from separator.methods.subspace import count_sources
+from separator.methods.tiles import Tiles, draw_frames, spectra_of
+from separator.stats import Covariance, covariance
+
+_FRAMES = 640
+_SAMPLES = 30_000  # FastICA has only to start the refinement
+
+
+@dataclass(frozen=True, eq=False)
+class Sketch:
+    """A few hundred frames of an excerpt, without clicks, in the three forms that fitting uses."""
+
+    tiles: Tiles
+    summary: Covariance
+    samples: np.ndarray  # (channels, samples), thinned
+    bridged: float  # the share of the samples that were taken for clicks
+
+    @classmethod
+    def of(cls, excerpt: Excerpt, frames: int = _FRAMES) -> "Sketch":
+        drawn = draw_frames(excerpt, frames)
+        audio = without_clicks(drawn.reshape(len(drawn), -1), excerpt.rate)
+        summary = covariance(audio)
+        if not summary.deviation.any():
+            raise InputError("every channel is silent")
+        bridged = float(np.mean(audio[0] != drawn[0].ravel()))
+        count, window = drawn.shape[1:]
+        drawn = audio.reshape(-1, count, window)
+        unshared = drawn[:, :, : window // 2].reshape(len(drawn), -1)  # frames may overlap by half
+        return cls(Tiles(spectra_of(drawn)), summary, thinned(unshared, _SAMPLES), bridged)
+
+    def count_sources(self) -> int:
+        return count_sources(self.tiles, self.summary, self.samples)
+
+
+def thinned(x: np.ndarray, samples: int) -> np.ndarray:
+    """About this many samples, unevenly spaced so that no periodic signal is caught at one phase."""
+    if x.shape[1] <= samples:
+        return x
+    step = x.shape[1] / samples
+    cells = np.arange(samples)
+    return x[:, (step * (cells + np.random.default_rng(0).random(samples))).astype(int)]
