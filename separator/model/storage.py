@@ -27,6 +27,7 @@ _STAGES = {
     "matrix": "separator.model.stages:Matrix",
     "wiener": "separator.model.wiener:Wiener",
     "cancel": "separator.model.bleed:Cancel",
+    "duck": "separator.model.bleed:Duck",
 }
 _MOST_CHANNELS = 1024
 _MOST_STAGES = 16
