@@ -41,7 +41,7 @@ def fixtures() -> Iterator[tuple[str, Scene, Sequence[str]]]:
     yield "band", close_mic_scene(song, MUSIC_RATE, distance=0.2, seed=1), players
 
     voices = talkers(3, 17, SPEECH_RATE, seed=2)
-    party = room_scene(voices, SPEECH_RATE, rt60=0.2, distance=1.0, seed=2)
+    party = room_scene(voices, SPEECH_RATE, rt60=0.2, distance=1.0, aperture=0.4, seed=2)
     yield "party.flac", party, ["Talker 1", "Talker 2", "Talker 3"]
 
     trio = np.vstack([talkers(1, 15, SPEECH_RATE, seed=3), band(["piano", "drums"], 15, SPEECH_RATE, seed=3)])
