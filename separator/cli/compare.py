@@ -25,10 +25,10 @@ def _progress() -> Iterator[Callable[[int], None]]:
 @contextmanager
 def _folder(out: Path) -> Iterator[None]:
     """Make the folder first, so that a bad one is refused at once, and leave no empty one behind."""
-    from separator.batch.run import _prepare
+    from separator.batch.run import prepare_folder
 
     is_new = not out.exists()
-    _prepare(out)
+    prepare_folder(out)
     try:
         yield
     finally:
@@ -53,7 +53,7 @@ def _sweep(noise: str | None, levels: str | None) -> dict[str, Any]:
 def compare(
     paths: Annotated[
         list[Path] | None,
-        typer.Argument(metavar="[PATH...]", readable=False, help="Dry sources, or one multi-mic recording."),
+        typer.Argument(metavar="PATH", readable=False, help="Dry sources, or one multi-mic recording."),
     ] = None,
     out: Annotated[
         Path, typer.Option("--out", "-o", metavar="DIR", readable=False, help="Where the results go.")
@@ -79,7 +79,7 @@ def compare(
     trials: Annotated[
         int | None,
         typer.Option(
-            min=2, metavar="N", help="More give narrower intervals.  [default: 10; 100 without noise]"
+            min=2, metavar="N", help="More give narrower intervals.  [default: 10; 60 without noise]"
         ),
     ] = None,
     seconds: Annotated[

@@ -20,7 +20,7 @@ _RATE = 16_000
 _LEAST_SECONDS, _MOST_SECONDS = 1.0, 60.0
 _STEPS = 8  # places to start within the length of one trial
 _ACTIVE = 0.1  # a passage is used if it has this share of the power of its source's loudest
-_COHERENT = 0.1
+_COHERENT = 0.03  # dry sources stay under 0.01, and close mics reach 0.1 or more
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ DEFAULT = "default"  # the line of the whole pipeline
 CLEAN = "clean"
 LEVELS = (30.0, 20.0, 10.0)
 TRIALS = 10
-CLEAN_TRIALS = 100  # without noise a trial is short, and the contrasts are closer
+CLEAN_TRIALS = 60  # without noise a trial is short, and the contrasts are closer
 MAX_TRIALS = 10_000
 _LEVEL_RANGE = (-40, 120)
 _LEAST_LEAD_DB = 0.05
@@ -173,7 +173,7 @@ def run_study(
     levels : sequence of float
         Signal over noise at each mic, in decibels.
     trials : int, optional
-        Default: 10, or 100 if there is no noise.
+        Default: 10, or 60 if there is no noise.
     pipeline : bool
         Whether to run `separator.separate` too, as the line "default".
 
