@@ -32,9 +32,6 @@ def prepare_folder(out: Path) -> None:
         raise OutputError(f"{out}: cannot write to this folder: it is read-only; choose another with -o")
 
 
-_prepare = prepare_folder
-
-
 def run_jobs(
     jobs: Sequence[Job], watcher: Watcher, *, workers: int | None = None, scheduler: str | None = None
 ) -> Generator[Outcome, None, None]:
