@@ -6,14 +6,14 @@ run scripts, so each passage travels as a script that holds FLAC in base 64.
 
 import base64
 import io
-import math
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import soundfile
 
-from separator.model.stages import Spectral
 from separator.report.overview import Overview
+from separator.report.record import StemFile, TakeRecord
 
 _PASSAGE_SECONDS = 10
 _FEWEST, _MOST = 2, 5
@@ -24,8 +24,10 @@ _STEPS_IN_A_DIFFERENCE = 16  # quantiser steps in the RMS of the sample-to-sampl
 
 
 def choose_passages(overview: Overview) -> list[slice]:
-    """A short take whole; else a few passages, in order, that between them have every stem playing
-    and every mic losing bleed."""
+    """A short take whole; else a few passages, in order.
+
+    Between them they have every stem playing, every mic losing bleed, and every part of the take.
+    """
     samples, rate = overview.recording.samples, overview.recording.rate
     peaks, middles = overview.after.peaks, overview.after.middles
     length = _PASSAGE_SECONDS * rate
@@ -34,7 +36,8 @@ def choose_passages(overview: Overview) -> list[slice]:
         return [slice(0, samples)]
 
     removed = np.maximum(overview.before.peaks[list(overview.model.mics)] - peaks, 0)
-    levels = np.vstack([peaks, removed])
+    parts = middles * count // samples == np.arange(count)[:, None]
+    levels = np.vstack([peaks, removed, parts])
     loudest = levels.max(axis=1, keepdims=True)
     activity = np.divide(levels, loudest, out=np.zeros(levels.shape), where=loudest > 0)
     starts = np.unique(np.clip(middles - length // 2, 0, samples - length) // rate * rate)
@@ -52,17 +55,16 @@ def choose_passages(overview: Overview) -> list[slice]:
     return [slice(start, start + length) for start in sorted(chosen)]
 
 
-def cut_passage(overview: Overview, passage: slice) -> tuple[np.ndarray, np.ndarray]:
-    """The input and the stems over a passage, each as (channels, samples)."""
-    recording, model = overview.recording, overview.model
-    # Frames fall where they fell in the whole take, and have all their neighbours.
-    spectral = [stage for stage in model.stages if isinstance(stage, Spectral)]
-    grid = math.lcm(*(stage.hop for stage in spectral))
-    margin = sum(stage.window + max(stage.past, stage.future) * stage.hop for stage in spectral)
-    start = max(0, passage.start - margin) // grid * grid
-    audio = recording.read(start, min(recording.samples, passage.stop + margin))
-    inner = slice(passage.start - start, passage.stop - start)
-    return audio[:, inner], model.transform(audio)[:, inner]
+def read_stems(record: TakeRecord, folder: Path, passage: slice) -> np.ndarray:
+    """A passage of the written stems as (outputs, samples), at their level before any shared gain."""
+
+    def read(stem: StemFile) -> np.ndarray:
+        with (folder / stem.file).open("rb") as file:
+            return soundfile.read(
+                file, start=passage.start, stop=passage.stop, dtype="float32", always_2d=True
+            )[0].T
+
+    return np.vstack([read(stem) for stem in record.stems]) / record.gain
 
 
 def encode_clip(audio: np.ndarray, rate: int) -> dict[str, Any]:

@@ -58,6 +58,10 @@ class TakeRecord:
         if not all(stem.rows and all(row in outputs for row in stem.rows) for stem in self.stems):
             raise ValueError("its stems do not match its diagnostics")
 
+    @property
+    def gain(self) -> float:
+        return 10 ** (self.gain_db / 20)
+
 
 def write_record(record: TakeRecord, folder: Path) -> None:
     """Write ``report.json`` into a take's folder."""

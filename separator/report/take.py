@@ -10,7 +10,7 @@ from separator.dsp.threads import thread_map
 from separator.report import findings, pictures
 from separator.report.overview import Overview, Sketch
 from separator.report.pages import link, write_page
-from separator.report.passages import choose_passages, cut_passage, encode_clip
+from separator.report.passages import choose_passages, encode_clip, read_stems
 from separator.report.record import PAGE_NAME, StemFile, TakeRecord
 
 ASSETS_NAME = "report_files"
@@ -39,14 +39,14 @@ class _View:
 def write_take_page(record: TakeRecord, overview: Overview, folder: Path) -> None:
     """Write ``report.html``, and pictures and scripts in ``report_files/``, into a take's folder.
 
-    Call it while the recording is still open, and before taking digests: ``record.files`` is not used.
+    The stems must be there already, and the recording still open. ``record.files`` is not used.
     """
     (folder / ASSETS_NAME).mkdir(exist_ok=True)
     whole, passages = slice(0, record.samples), choose_passages(overview)
     views = []
     for number, passage in enumerate(passages, 1):
         name = f"{ASSETS_NAME}/passage-{number}"
-        audio = cut_passage(overview, passage)
+        audio = overview.recording.read(passage.start, passage.stop), read_stems(record, folder, passage)
         _write_clips(record, *audio, folder, f"{name}.js")
         sketches = [overview.before, overview.after]
         if passage != whole:
@@ -71,7 +71,7 @@ def write_take_page(record: TakeRecord, overview: Overview, folder: Path) -> Non
         player={
             "views": [{key: getattr(v, key) for key in ("start", "stop", "gain", "script")} for v in views],
             "stems": [{"file": s.file, "link": link(s.file), **_clip_names(s)} for s in record.stems],
-            "fileGain": 10 ** (record.gain_db / 20),
+            "fileGain": record.gain,
         },
     )
 
