@@ -7,6 +7,7 @@ _CONTEXT = 32  # blocks whose median level a click stands out from
 _SUDDEN = 6.0  # times that level
 _ALONE = 3.0  # times what any other channel shows; a source is heard by several
 _TAIL_SECONDS = 0.001  # a click's edge is found; its decay is assumed
+_SHORE = 8  # samples averaged at each end of a bridge, so that it does not prolong their noise
 _KEPT = 0.1  # a channel with less of its power left is a click track, and so a source
 
 
@@ -27,20 +28,24 @@ def without_clicks(x: np.ndarray, rate: int) -> np.ndarray:
         limit = _SUDDEN * np.maximum(np.median(level, axis=1), typical[channel])
         found.append(1 + np.flatnonzero(bend.reshape(len(limit), -1) > limit[:, None].astype(bend.dtype)))
 
-    bad = np.zeros(samples, bool)
+    clicks = []
     for channel, at in enumerate(found):
         bends = np.abs(x[:, at - 1] - 2 * x[:, at] + x[:, at + 1]) / typical
         at = at[bends[channel] > _ALONE * np.delete(bends, channel, axis=0).max(axis=0, initial=0)]
         if (
             at.size
-            and np.sum(np.square(x[channel, at], dtype=float)) < (1 - _KEPT) * samples * x[channel].var()
+            and np.square(x[channel, at], dtype=float).sum() < (1 - _KEPT) * samples * x[channel].var()
         ):
-            bad[np.clip(at[:, None] + np.arange(-1, 2 + int(_TAIL_SECONDS * rate)), 1, samples - 2)] = True
-    if not bad.any():
-        return x
-    gaps = np.flatnonzero(bad)
-    shores = np.setdiff1d(np.concatenate([gaps - 1, gaps + 1]), gaps)
+            clicks.append(at)
+    return _bridged(x, np.unique(np.concatenate(clicks)), 2 + int(_TAIL_SECONDS * rate)) if clicks else x
+
+
+def _bridged(x: np.ndarray, clicks: np.ndarray, tail: int) -> np.ndarray:
     mended = x.copy()
-    for signal in mended:
-        signal[gaps] = np.interp(gaps, shores, signal[shores])
+    for run in np.split(clicks, 1 + np.flatnonzero(np.diff(clicks) > tail + _SHORE)):
+        start, stop = max(run[0] - 1, 1), min(run[-1] + tail, x.shape[1] - 1)
+        before = x[:, max(start - _SHORE, 0) : start].mean(axis=1, keepdims=True)
+        after = x[:, stop : stop + _SHORE].mean(axis=1, keepdims=True)
+        way = (np.arange(stop - start) + (_SHORE + 1) / 2) / (stop - start + _SHORE)
+        mended[:, start:stop] = before + way * (after - before)
     return mended

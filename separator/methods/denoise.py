@@ -18,6 +18,13 @@ def linear_error(mixing: np.ndarray, noise: np.ndarray) -> np.ndarray:
     return np.linalg.inv(np.eye(mixing.shape[1]) + mixing.T / noise @ mixing)
 
 
+def bartlett(rows: np.ndarray, sources: int, noise: np.ndarray) -> np.ndarray:
+    """Take from the first ``sources`` rows the noise that the spare rows after them predict."""
+    weighted = rows * np.sqrt(noise.mean(axis=1))
+    predicted = np.linalg.lstsq(weighted[sources:].T, weighted[:sources].T)[0].T
+    return np.vstack([rows[:sources] - predicted @ rows[sources:], rows[sources:]])
+
+
 def is_clean(mixing: np.ndarray, noise: np.ndarray) -> bool:
     """Whether noise (channels, bins) leaves every unit-variance source all but untouched."""
     return bool(linear_error(mixing, noise.mean(axis=1)).diagonal().max() < _CLEAN)

@@ -6,7 +6,7 @@ import numpy as np
 
 from separator.audio.excerpt import Excerpt
 from separator.methods.clicks import without_clicks
-from separator.methods.denoise import is_clean, linear_error, linear_stage, wiener_stage
+from separator.methods.denoise import bartlett, is_clean, linear_error, linear_stage, wiener_stage
 from separator.methods.fastica import FastICA, fastica
 from separator.methods.noise import is_incoherent, sensor_noise
 from separator.methods.refinement import distinct_pairs, refine, untangle
@@ -16,12 +16,13 @@ from separator.methods.subspace import ranked_directions, testable_factors
 from separator.methods.tiles import Tiles, floor_samples
 from separator.model.stages import Matrix, Stage
 from separator.options import Options
-from separator.stats.moments import reciprocal
+from separator.stats.moments import kurtosis, reciprocal
 
 _FINE = 4, 0.08  # narrow tiles find the gaps between a source's partials
 _WHOLE_VALUES = 2**23  # what FastICA sees when its answer is final
 _QUIET = 1e-3  # with less noise in every output, the sources' own floors are worth separating too
 _FAR = 0.03  # allowing for the floor never costs a clean mix this much
+_LEAST_SIGNAL = 0.02  # of an output's power
 _LEAST_ERROR = 1e-8
 
 
@@ -84,7 +85,7 @@ def refined_mixture(sketch: Sketch, sources: int, options: Options, whole: Excer
     directions, lift = ranked_directions(tiles, sketch.summary, sources)
     reduction, spare = directions[:sources], directions[sources:]
     ica = fastica(
-        (reduction @ sketch.samples).astype(np.float32),
+        sketch.samples_through(reduction),
         contrast=options.contrast or "logcosh",
         tolerance=1e-5,
         max_iterations=30,
@@ -94,7 +95,9 @@ def refined_mixture(sketch: Sketch, sources: int, options: Options, whole: Excer
     start = untangle(tiles, ica.unmixing @ reduction)
     if whole is not None and not (distinct := distinct_pairs(tiles, start)).all():
         mended = without_clicks(whole.audio, whole.rate)
-        if distinct.sum() == sources and testable_factors(len(directions)) < sources < len(directions):
+        if np.all(kurtosis(whole.audio) < kurtosis(mended) + 1):  # those were only the sources' own peaks
+            mended = whole.audio
+        if distinct.sum() == sources and sources > testable_factors(len(directions)):
             return _plain_mixture(
                 sketch, sources, options, whole.with_audio(mended)
             )  # no noise can be measured
@@ -107,20 +110,27 @@ def refined_mixture(sketch: Sketch, sources: int, options: Options, whole: Excer
     refined = refine(tiles, np.vstack([start, spare]), free, tiles.floor, tolerance=1e-3)
     rounds, mixing = refined.iterations, _mixing(refined.unmixing, lift)[:, :sources]
     noise = sensor_noise(tiles.spectra, mixing)
-    if linear_error(mixing, noise.mean(axis=1)).diagonal().max() < _QUIET:
+    quiet = linear_error(mixing, noise.mean(axis=1)).diagonal().max() < _QUIET
+    if len(spare) and not quiet:  # once more, now that the quiet microphones are known
+        rows = bartlett(refined.unmixing, sources, noise)
+        refined = refine(tiles, rows, free, tiles.floor, tolerance=1e-3)
+        rounds, mixing = rounds + refined.iterations, _mixing(refined.unmixing, lift)[:, :sources]
+        noise = sensor_noise(tiles.spectra, mixing)
+    if quiet:
         fine = Tiles(tiles.spectra, *_FINE)
         finer = refine(fine, refined.unmixing, free, fine.as_floor(noise), tolerance=5e-5)
         rounds += finer.iterations
         if not _misled(tiles, finer.unmixing[:sources], mixing):
             refined, mixing = finer, _mixing(finer.unmixing, lift)[:, :sources]
 
+    size = np.sqrt(np.maximum(1 - refined.unmixing[:sources] ** 2 @ noise.mean(axis=1), _LEAST_SIGNAL))
     unrefined = ~free[:sources, :sources].all(axis=1)
     doubts = replace(ica, converged=ica.converged | ~unrefined, gaussian=ica.gaussian & unrefined)
     return Mixture(
-        mixing=mixing,
-        unmixing=refined.unmixing[:sources],
+        mixing=mixing * size,
+        unmixing=refined.unmixing[:sources] / size[:, None],
         noise=noise,
-        leak=refined.leak[:sources] + doubts.leak * unrefined,
+        leak=refined.leak[:sources] / size**2 + doubts.leak * unrefined,
         ica=ica,
         warnings=doubts.problems,
         refinements=rounds,

@@ -26,8 +26,8 @@ _APART = 0.05  # crosstalk below which channels with so little coherence are sep
 _ECHO = 0.008  # imaginary coherence among the outputs: under 0.001 in a mix, over 0.014 in a room ...
 _ECHO_SHARE = 0.03  # ... or this share of the real coherence
 _SHARED_STEREO, _SHARED = 0.008, 0.025  # a finished mix is nearly always stereo, so there less will do
-_CLICKING = 1e-3  # about a click a second; those too faint to find look like more sources
 _ABOVE_NOISE = 4.0
+_FAINT = 1e-3  # of an output's mean power; fainter noise can escape measurement
 _COMPARABLE = 300.0  # beyond this ratio of powers, the least error in W looks like a shared source
 
 
@@ -77,7 +77,7 @@ def _shared(tiles: Tiles, mixture: Mixture, outputs: np.ndarray) -> float:
         tile = outputs[:, :, low:high].astype(complex)
         cross = tile @ tile.conj().transpose(0, 2, 1) / (high - low)
         power = np.einsum("tnn->tn", cross.real)
-        heard = power > _ABOVE_NOISE * floor.diagonal()
+        heard = power > _ABOVE_NOISE * floor.diagonal() + _FAINT
         counted = heard[:, None] & apart & (power[:, :, None] < _COMPARABLE * power[:, None])
         counted &= counted.transpose(0, 2, 1)
         excess = ((cross.real - floor) ** 2 - cross.imag**2)[counted]
@@ -109,8 +109,10 @@ def mixture_kind(excerpt: Excerpt) -> MixtureKind:
 
     outputs = (mixture.unmixing.astype(np.float32) @ spectra.view(np.float32)).view(np.complex64)
     echo, shared = _coherence(outputs[:, :, audible])[1], _shared(sketch.tiles, mixture, outputs)
-    limit = max(_SHARED_STEREO if channels == 2 else _SHARED, 4 * chance)
-    if sources == channels and shared > max(limit * (3 if sketch.bridged > _CLICKING else 1), echo):
-        return MixtureKind("crowded", real, imaginary, echo, shared)
     echoing = echo > max(min(_ECHO, _ECHO_SHARE * real), chance)
+    limit = max(_SHARED_STEREO if channels == 2 else _SHARED, 4 * chance)
+    if sketch.clicking and not echoing:  # the clicks that were missed look like more sources
+        limit *= 3
+    if sources == channels and shared > max(limit, echo):
+        return MixtureKind("crowded", real, imaginary, echo, shared)
     return MixtureKind("acoustic" if echoing else "matrix", real, imaginary, echo, shared)

@@ -23,6 +23,7 @@ _HUM_BINS = 100  # about 1 kHz
 _CONSTANT = 0.5  # a bin's 5th percentile of power over its 25th; noise gives 0.18
 _TURNED = 0.25  # the mean sine of the phase between two channels
 _LOUD_HUM = 5e-4  # of a channel's power; fainter hum may be the sources' own
+_UNLIKE = 0.7  # the spread over bands of the log of sound over floor
 _STEPS = 200
 
 
@@ -51,13 +52,20 @@ def _own_tracks(mixing: np.ndarray) -> np.ndarray:
     return (shares > (1 - _APART) * shares.sum(axis=0)).any(axis=1)
 
 
-def _only_hiss(floor: np.ndarray, mixing: np.ndarray, edges: np.ndarray, samples: np.ndarray) -> np.ndarray:
-    """The bands whose floor is the microphones' alone: incoherent, which the sources' floors would not be."""
+def _only_hiss(spectra: np.ndarray, floor: np.ndarray, mixing: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """The bands whose floor is the microphones' alone, since it is incoherent.
+
+    Equal floors of sources under an orthogonal matrix are incoherent too. Then the floor counts as hiss only
+    if its spectrum is unlike that of the sound.
+    """
+    samples = floor_samples(len(spectra), edges)
     incoherent = is_incoherent(floor, samples)
-    if len(mixing) > mixing.shape[1]:
+    if len(mixing) > mixing.shape[1] or not incoherent.any():
         return incoherent
     unmixing = np.linalg.inv(mixing)
-    telling = incoherent & ~is_incoherent(unmixing @ floor @ unmixing.T, samples / 2)
+    sound = np.add.reduceat(np.mean(np.abs(spectra[::4]) ** 2, axis=(0, 1), dtype=float), edges[:-1])
+    unlike = np.log1p(sound / np.diff(edges) / np.einsum("bmm->b", floor) * len(mixing)).std() > _UNLIKE
+    telling = incoherent & (unlike | ~is_incoherent(unmixing @ floor @ unmixing.T, samples / 2))
     return incoherent & (np.diff(edges) @ telling > _EVIDENT * edges[-1])
 
 
@@ -114,9 +122,9 @@ def sensor_noise(spectra: np.ndarray, mixing: np.ndarray) -> np.ndarray:
     lean = (_DOUBT + 2 / np.sqrt(samples))[:, None]
     is_mic = np.arange(directions.shape[1]) < channels
     low, high = _non_negative(gram, 1 - lean * np.stack([is_mic, ~is_mic])[:, None])[..., :channels]
-    low = np.where(_only_hiss(floor, mixing, edges, samples)[:, None], high, low) * ~_own_tracks(mixing)
+    low = np.where(_only_hiss(spectra, floor, mixing, edges)[:, None], high, low) * ~_own_tracks(mixing)
 
-    clear = low > _CLEAR
+    clear: np.ndarray = low > _CLEAR
     noise = np.zeros((len(floor), channels))
     if max(clear.mean(axis=0).max(), (np.diff(edges) @ clear).max() / bins) >= _EVIDENT:
         low, high = _lasting(low * most[:, :channels]), np.maximum(high, lean) * most[:, :channels]

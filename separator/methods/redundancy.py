@@ -2,19 +2,25 @@
 
 A sum can be solved for any of its terms, so regression alone cannot say which channel is the mix. It is the
 one whose weights are small and positive. Sources that a matrix spread over spare channels are such sums too,
-so there only one or two channels, with no negative weight, are taken for a mix.
+so there only one or two channels, with no negative weight, are taken for a mix, and not if that would cost a
+source the channel that hears it best.
 """
 
 import numpy as np
 
 from separator.audio.excerpt import Excerpt
+from separator.methods.denoise import is_clean
+from separator.methods.matrix import refined_mixture
 from separator.methods.mixture import mixture_kind
+from separator.methods.sketch import Sketch
+from separator.options import Options
 from separator.stats import Covariance, least_squares_among
 
 STEP_16_BIT = 2.0**-15
 _EXACT = 1e-6  # the share of its power that a mix may leave unexplained ...
 _ROUNDED = 1e-4  # ... or this much, if rounding to 16 bits accounts for it
 _HEARD = 3e-3  # the least weight of a channel that counts as being in a mix
+_EQUAL = 0.02  # the spread of gains that are meant to be the same
 _MOST_AMONG_MATRIX = 2  # a stereo mix
 
 
@@ -48,6 +54,17 @@ def _split(
     return parts, {channel: _weights(summary, parts, channel) for channel in live if channel not in parts}
 
 
+def _is_best_for_a_source(
+    excerpt: Excerpt, summary: Covariance, parts: list[int], weights: np.ndarray
+) -> bool:
+    """Whether a sum of a clean matrix mix's channels has a larger share of some source than any of them."""
+    found = refined_mixture(Sketch.of(excerpt.select(parts), frames=96), len(parts), Options())
+    mixing = found.mixing / summary.deviation[parts, None]
+    return is_clean(found.mixing, found.noise) and bool(
+        (np.abs(weights @ mixing) > np.abs(mixing).max(axis=0)).any()
+    )
+
+
 def find_mixes(
     excerpt: Excerpt, summary: Covariance, live: list[int], hissing: list[int]
 ) -> dict[int, tuple[int, ...]]:
@@ -58,5 +75,9 @@ def find_mixes(
             return {}
         parts, sums = _split(summary, live, hissing, penalty=100)
         if min(map(np.min, sums.values()), default=0) < -_HEARD:
+            return {}
+        gains = [(weights / summary.deviation[parts])[weights > _HEARD] for weights in sums.values()]
+        plain_sums = all(np.ptp(gain) < _EQUAL * gain.max() for gain in gains)
+        if not plain_sums and _is_best_for_a_source(excerpt, summary, parts, np.array([*sums.values()])):
             return {}
     return {c: tuple(np.compress(np.abs(weights) > _HEARD, parts).tolist()) for c, weights in sums.items()}

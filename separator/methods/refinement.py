@@ -14,7 +14,7 @@ from separator.methods.tiles import Tiles
 _DEPTH = 1e-10  # of an output's power: how quiet a tile can count as
 _ABOVE_FLOOR = 3.0
 _DISTINCT = 2.0  # mean(p_i / p_j) mean(p_j / p_i); chance gives two steady white sources about 1.3
-_INFORMED = 0.02  # the least curvature, per tile, on which a leak is corrected
+_INFORMED = 0.004  # the share of tiles in which a source must be trusted before its leaks are corrected
 _LONGEST_STEP = 0.4
 _ITERATIONS = 40
 _PARTS = 8  # stretches whose disagreement measures the error
@@ -71,7 +71,7 @@ def _leaks(tiles: Tiles, unmixing: np.ndarray, floor: np.ndarray, free: np.ndarr
 
     weight, trust, signal = (a.reshape(outputs, -1) for a in (weight, trust, power - noise))
     curvature, coupling = weight @ (trust * signal).T, (weight * signal) @ trust.T
-    free = free & (curvature > _INFORMED * weight.shape[1]) & ~np.eye(outputs, dtype=bool)
+    free = free & (np.mean(trust > 0, axis=1) > _INFORMED) & ~np.eye(outputs, dtype=bool)
     gradient *= free[:, :, None]
     curvature, coupling = np.where(free, curvature, 1), coupling * free
     product = curvature * curvature.T

@@ -12,6 +12,7 @@ from separator.methods.tiles import Tiles, draw_frames, spectra_of
 from separator.stats import Covariance, covariance
 
 _FRAMES = 640
+_CLICKING = 1e-3  # about a click a second
 _SAMPLES = 30_000  # FastICA has only to start the refinement
 
 
@@ -38,7 +39,17 @@ class Sketch:
         return cls(Tiles(spectra_of(drawn)), summary, thinned(unshared, _SAMPLES), bridged)
 
     def count_sources(self) -> int:
-        return count_sources(self.tiles, self.summary, self.samples)
+        return count_sources(self.tiles, self.summary, self.samples, clicking=self.clicking)
+
+    @property
+    def clicking(self) -> bool:
+        """Whether there are so many clicks that some were surely too faint to find."""
+        return self.bridged > _CLICKING
+
+    def samples_through(self, whitening: np.ndarray) -> np.ndarray:
+        """The whitened samples, with a trace of noise in case they all miss a very brief source."""
+        trace = np.random.default_rng(0).standard_normal((len(whitening), self.samples.shape[1]), np.float32)
+        return (whitening @ self.samples).astype(np.float32) + np.float32(1e-3) * trace
 
 
 def thinned(x: np.ndarray, samples: int) -> np.ndarray:
