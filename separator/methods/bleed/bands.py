@@ -7,15 +7,16 @@ import numpy as np
 from separator.audio.excerpt import Excerpt
 from separator.dsp.convolution import Blocks
 from separator.dsp.stft import window_near
-from separator.dsp.threads import thread_map
+from separator.dsp.threads import spans, thread_map
 from separator.methods.bleed.paths import PathFit
 
-_WINDOW_SECONDS = 0.186  # bands are measured in the bins of this window, 5.4 Hz each
+_WINDOW_SECONDS = 0.186  # bands are measured in the bins of this window, about 5.4 Hz each
 _FINE = 6  # blocks are this many windows long
 _OVERLAP = 16  # bins that neighbouring bands share
 _EMPTY = 1e-6  # a band with less than this share of every mic's power is not fitted
 _NEGLIGIBLE = 3e-5  # nor is a band fitted further once no stem changes by this share of its mic's power
 _FEWEST_ROUNDS = 3
+_BLEEDS, _EXISTS = 8.0, 1.0  # the evidence that shows bleed in a mic at all, and then each further path
 
 
 @dataclass(frozen=True)
@@ -23,21 +24,79 @@ class _Plan:
     bins: int
     rounds: int
     shortening: int  # of the window and the paths: high notes die sooner, and their partials wander
+    most_mics: float = np.inf  # with more, the band costs more time and space than it is worth
 
 
-_PLANS = (_Plan(256, 16, 1), _Plan(256, 12, 1), _Plan(512, 8, 2), _Plan(1024, 4, 2), _Plan(2048, 3, 4))
+_PLANS = (
+    _Plan(256, 16, 1),
+    _Plan(256, 12, 1),
+    _Plan(512, 8, 2, 40),
+    _Plan(1024, 4, 2, 20),
+    _Plan(1024, 3, 4, 12),
+)
+
+
+@dataclass(frozen=True)
+class _Band:
+    start: int
+    bins: int
+    plan: _Plan
 
 
 @dataclass(frozen=True)
 class Paths:
-    """How each source reaches each mic. Arrays are (mics, sources, bins), up to the top of the last band."""
+    """How each source reaches each mic. Arrays are (mics, sources, ...), and 0 where there is no path."""
 
     blocks: Blocks
-    response: np.ndarray  # A - I, in the bins of the blocks
-    gains: np.ndarray  # the power gain to expect, in the bins of `window`
-    doubt: np.ndarray  # the part of it that the fit could not settle
-    window: int
+    response: np.ndarray  # A - I, in the bins of the blocks up to the top of the last band
+    found: np.ndarray  # (mics, sources): whether the evidence shows a path
+    powers: np.ndarray  # `PathFit.gains` and `PathFit.doubt`, stacked, in bins `_FINE` times as wide
     rounds: list[int]  # spent on each band
+
+    def gains(self, window: int) -> tuple[np.ndarray, np.ndarray]:
+        """In a window's bins: the power gain to expect of each path, and the part that the fit left in doubt."""
+        nearest = np.arange(window // 2 + 1) * 2 * self.blocks.hop // (_FINE * window)
+        gains, doubt = self.powers.take(nearest, axis=3, mode="clip")
+        return gains, doubt
+
+
+def _choose_bands(spectrum: np.ndarray, per_bin: int, total: np.ndarray) -> list[_Band]:
+    """Overlapping bands from 0 Hz up, as far as there is sound."""
+    top, start = spectrum.shape[1] // per_bin, 0
+    bands: list[_Band] = []
+    for plan in _PLANS:
+        rest = spectrum[:, start * per_bin :]
+        if bands and (
+            start + 4 * _OVERLAP > top
+            or len(spectrum) > plan.most_mics
+            or (np.vecdot(rest, rest).real <= _EMPTY * total).all()
+        ):
+            break
+        bands.append(_Band(start, min(plan.bins, window_near(max(top - start, 4 * _OVERLAP))), plan))
+        start += bands[-1].bins - _OVERLAP
+    return bands
+
+
+def _join(bands: list[_Band], fits: list[PathFit], blocks: Blocks) -> Paths:
+    """Cross-fade the bands, and drop the paths that chance explains."""
+    evidence = np.max([fit.evidence() for fit in fits], axis=0)
+    found = (evidence > _EXISTS) & (evidence.max(axis=1, keepdims=True) > _BLEEDS)
+    top = bands[-1].start + bands[-1].bins
+    response = np.zeros((*found.shape, _FINE * top + 1), np.complex64)
+    powers = np.zeros((2, *found.shape, top + 1), np.float32)
+    for band, fit in zip(bands, fits, strict=True):
+        at = np.arange(_FINE * band.bins + 1) / _FINE
+        rising = 2 * at / _OVERLAP - 0.5 if band.start else at - 0.5  # a mic's offset is its own
+        fade = np.minimum(rising, 2 * (band.bins - at) / _OVERLAP - 0.5).clip(0, 1).astype(np.float32)
+        response[..., _FINE * band.start :][..., : len(at)] += fit.response() * fade
+        coarse = np.arange(band.bins + 1) // band.plan.shortening
+        skip = _OVERLAP // 2 if band.start else 0
+        powers[..., band.start + skip :][..., : len(coarse) - skip] = np.take(
+            [fit.gains(), fit.doubt()], coarse[skip:], axis=3
+        )
+    response *= found[..., None]
+    powers *= found[..., None]
+    return Paths(blocks, response[..., : blocks.hop + 1], found, powers, [fit.rounds for fit in fits])
 
 
 def fit_paths(excerpt: Excerpt, leakage: np.ndarray) -> Paths:
@@ -45,47 +104,29 @@ def fit_paths(excerpt: Excerpt, leakage: np.ndarray) -> Paths:
     mics, samples = excerpt.audio.shape
     window = window_near(_WINDOW_SECONDS * excerpt.rate)
     blocks = Blocks(_FINE * window // 2)
-    pairs = -(-(samples + blocks.hop // 2) // (2 * blocks.hop))
-    padded = np.pad(excerpt.audio, ((0, 0), (0, 2 * pairs * blocks.hop - samples)))
-    spectrum, per_bin = np.fft.rfft(padded, norm="ortho"), _FINE * pairs
+    length = -(-(samples + blocks.hop // 2) // (2 * blocks.hop)) * 2 * blocks.hop
+    per_bin = length // window
+
+    def transform(rows: slice) -> np.ndarray:
+        return np.fft.rfft(np.pad(excerpt.audio[rows], ((0, 0), (0, length - samples))), norm="ortho")
+
+    spectrum = np.vstack(thread_map(transform, spans(mics, 4)))
     total = np.vecdot(spectrum, spectrum).real
 
-    bands, start = [], 0
-    for plan in _PLANS:
-        bins = min(plan.bins, window_near(max(window // 2 - start, 64)))
-        part = spectrum[:, start * per_bin : (start + bins) * per_bin + 1]
-        if start and (
-            start + 4 * _OVERLAP > window // 2 or (np.vecdot(part, part).real < _EMPTY * total).all()
-        ):
-            break
-        bands.append((start, bins, plan, part))
-        start += bins - _OVERLAP
-
-    def fit(band: tuple[int, int, _Plan, np.ndarray]) -> tuple[np.ndarray, np.ndarray, int]:
-        _, bins, plan, part = band
+    def fit(band: _Band) -> PathFit:
+        part = np.zeros((mics, band.bins * per_bin + 1), np.complex64)
+        heard = spectrum[:, band.start * per_bin :][:, : part.shape[1]]
+        part[:, : heard.shape[1]] = heard
         paths = PathFit(
-            np.fft.irfft(part, 2 * bins * per_bin, norm="ortho"),
-            2 * bins * excerpt.rate / window,
+            np.fft.irfft(part, norm="ortho"),
+            2 * band.bins * excerpt.rate / window,
             leakage,
-            blocks=Blocks(_FINE * bins),
-            window=2 * bins // plan.shortening,
-            taps=4 * bins // min(plan.shortening, 2),
+            blocks=Blocks(_FINE * band.bins),
+            window=2 * band.bins // band.plan.shortening,
+            taps=4 * band.bins // min(band.plan.shortening, 2),
         )
-        while paths.rounds < plan.rounds:
-            change = paths.improve()
-            if paths.rounds >= _FEWEST_ROUNDS and (change < _NEGLIGIBLE * total / (bins * per_bin)).all():
-                break
-        powers = np.array([paths.gains(), paths.doubt()])[..., np.arange(bins + 1) // plan.shortening]
-        return paths.response(), powers, paths.rounds
+        paths.run(_FEWEST_ROUNDS, band.plan.rounds, _NEGLIGIBLE * total / part.shape[1])
+        return paths
 
-    fits = thread_map(fit, bands[::-1])[::-1]
-    response = np.zeros((mics, mics, _FINE * (start + _OVERLAP) + 1), np.complex64)
-    powers = np.zeros((2, mics, mics, start + _OVERLAP + 1), np.float32)
-    for (start, bins, _, _), (band_response, band_powers, _) in zip(bands, fits, strict=True):
-        at = np.arange(_FINE * bins + 1) / _FINE
-        inside = np.minimum(at + (0 if start else bins), bins - at + (start + bins >= window // 2) * bins)
-        fade = np.clip(2 * inside / _OVERLAP - 0.5, 0, 1).astype(np.float32)
-        response[..., _FINE * start : _FINE * (start + bins) + 1] += band_response * fade
-        powers[..., start : start + bins + 1] += band_powers * fade[::_FINE]
-    gains, doubt = powers[..., : window // 2 + 1]
-    return Paths(blocks, response[..., : blocks.hop + 1], gains, doubt, window, [fit[2] for fit in fits])
+    bands = _choose_bands(spectrum, per_bin, total)
+    return _join(bands, thread_map(fit, bands), blocks)

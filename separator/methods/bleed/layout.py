@@ -1,103 +1,104 @@
-"""Who owns which mic, judged from level ratios, which no preamp setting changes.
+"""Who owns which mic. Levels settle the plain cases before the fit, and the fitted paths settle the rest."""
 
-When a player sounds alone their mic leads every other by a wide margin. The *contrast* of two mics is the
-sum of the two margins by which each can lead the other: large for two players, small for one instrument.
-"""
-
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from itertools import combinations
 
 import numpy as np
 
 from separator.audio.excerpt import Excerpt
-from separator.dsp.convolution import power
+from separator.dsp.convolution import pooled, power
 from separator.dsp.stft import Framing, window_near
+from separator.methods.bleed.levels import Levels, Survey, tile
 
-_FRAME_SECONDS = 0.093
-_TOP_HZ = 8000
-_FLOOR = 1e-5  # of a mic's mean power
-_PEAK = 0.97  # the quantile of a level ratio that counts as its top
-_STEP_DB = 0.25
-_SAME_OWNER_DB = 14.0
-
-
-def survey(excerpt: Excerpt) -> tuple[int, np.ndarray]:
-    """A window, and the spectra (frames, mics, bins) of frames that do not overlap, up to 8 kHz."""
-    shortest = min(stretch.shape[1] for stretch in excerpt.stretches())
-    window = window_near(_FRAME_SECONDS * excerpt.rate, limit=max(shortest, excerpt.audio.shape[1] / 8) - 1)
-    return window, excerpt.spectra(Framing(window, window), bins=int(_TOP_HZ * window / excerpt.rate) + 9)
+_SAME_OWNER_DB = 14.0  # contrast, or novelty, that is too low for a player of one's own
+# A loop is the loss from one mic to another and back. Two players' is 20 dB or more.
+_APART_DB = 16.0  # the least loop plus precedence of two players
+_NEAR_DB = 24.0  # a greater loop shows two players, whatever their precedence
+_KIT_DB = 32.0  # the greatest loop between mics on one drum kit
+_HIT_SECONDS = 0.012
 
 
-def _top(values: np.ndarray, weights: np.ndarray) -> float:
-    lowest = values.min()
-    counts = np.bincount(((values - lowest) / _STEP_DB).astype(int), weights).cumsum()
-    return float(lowest + _STEP_DB * np.searchsorted(counts, _PEAK * counts[-1]))
-
-
-class Levels:
-    """Every mic's level in tiles of time and frequency, relative to its own mean."""
-
-    def __init__(self, spectra: np.ndarray, *, bands: int, frames: int) -> None:
-        count, mics, bins = spectra.shape
-        edges = np.unique(np.geomspace(1, 1 + bins / 32, bands + 1) * 32 - 28).astype(int)[:-1]
-        tiles = np.add.reduceat(power(spectra), edges[edges < bins], axis=2)
-        tiles = np.add.reduceat(tiles, np.arange(0, count, frames)).transpose(1, 0, 2).reshape(mics, -1)
-        self.mean = tiles.mean(axis=1, dtype=float) + np.finfo(np.float32).tiny
-        tiles = tiles / self.mean[:, None]
-        self._db, self._weights = 10 * np.log10(tiles + _FLOOR), np.sqrt(tiles)
-        # A gated mic is no proof that another's sound does not reach it.
-        open_ = tiles > 1e-4 * _FLOOR
-        self.lead = np.array(
-            [
-                [_top(self._db[m] - self._db[j], self._weights[m] * open_[j]) for j in range(mics)]
-                for m in range(mics)
-            ]
-        )
-        self.contrast = self.lead + self.lead.T
-
-    def novelty(self, mic: int, others: list[int]) -> float:
-        """How far a mic rises above the loudest bleed that the others can account for."""
-        bleed = (self._db[others] - self.lead[others, mic, None]).max(axis=0)
-        return _top(self._db[mic] - bleed, self._weights[mic])
-
-
-@dataclass(frozen=True)
 class Layout:
-    owners: np.ndarray  # (mics,): the lowest mic of the group that each is in
-    unowned: np.ndarray  # (mics,): mics that hear nothing of their own
-    leakage: (
-        np.ndarray
-    )  # (mics, sources): a first guess of each path's power gain; 0 where none may be fitted
+    """The mics' owners, first from their levels and from the ``groups`` that the user gave.
+
+    Attributes
+    ----------
+    owners : (mics,), the lowest mic of the group that each is in
+    unowned : (mics,), true of those that hear nothing of their own, as a room mic or an idle one
+    """
+
+    def __init__(self, levels: Levels, groups: Iterable[Sequence[int]] = ()) -> None:
+        remaining = list(range(len(levels.mean)))
+        self.owners, self._empty = np.array(remaining), np.zeros(len(remaining), bool)
+        self._levels = levels
+        for group in filter(None, groups):
+            self._unite(*group)
+        while len(remaining) > 1:  # set aside mics that add nothing new, the least new first
+            novelty, mic = min((levels.novelty(m, [j for j in remaining if j != m]), m) for m in remaining)
+            if novelty > _SAME_OWNER_DB:
+                break
+            remaining.remove(mic)
+            self._empty[mic] = True
+            contrast, partner = min((levels.contrast[mic, j], j) for j in remaining)
+            if contrast < _SAME_OWNER_DB:
+                self._unite(mic, partner)
+
+    def _unite(self, *mics: int) -> None:
+        owners = self.owners[list(mics)]
+        self.owners[np.isin(self.owners, owners)] = owners.min()
+
+    @property
+    def unowned(self) -> np.ndarray:
+        return ~np.isin(self.owners, self.owners[~self._empty])
+
+    @property
+    def rivals(self) -> np.ndarray:
+        """(mics, sources): whether the source is bleed that should be taken from the mic."""
+        owned = ~self.unowned
+        return (self.owners[:, None] != self.owners) & owned[:, None] & owned
+
+    @property
+    def groups(self) -> list[list[int]]:
+        """The mics of each owner that has several."""
+        groups = (np.flatnonzero(self.owners == owner) for owner in np.unique(self.owners[~self.unowned]))
+        return [group.tolist() for group in groups if len(group) > 1]
+
+    def leakage(self) -> np.ndarray:
+        """A first guess of each path's power gain, (mics, sources); 0 between mics that are not rivals."""
+        mean = self._levels.mean
+        return 10 ** (-self._levels.lead.T / 10) * mean[:, None] / mean * self.rivals
+
+    def revise(self, survey: Survey, stems: Excerpt, gains: np.ndarray) -> None:
+        """Learn from a fit: its ``stems``, and the power ``gains`` of its paths in the survey's bins."""
+        level = power(survey.analyse(stems))
+        self._empty |= _holds_only_leftovers(tile(survey.level, bands=6), tile(level, bands=6))
+        emphasis = np.sqrt(level.mean(axis=0)) + np.finfo(np.float32).tiny
+        gain = (gains[..., : level.shape[2]] * emphasis).sum(axis=2) / emphasis.sum(axis=1)
+        loop_db = -10 * np.log10(gain * gain.T + 1e-12)
+        near = [pair for pair in combinations(np.flatnonzero(~self.unowned), 2) if loop_db[pair] < _KIT_DB]
+        struck = _struck(stems, level) if near else np.zeros(len(gain), bool)
+        for m, j in near:
+            if (struck[m] and struck[j]) or (
+                loop_db[m, j] < _NEAR_DB and loop_db[m, j] + survey.precedence(m, j) < _APART_DB
+            ):
+                self._unite(m, j)
 
 
-def group_mics(levels: Levels, groups: Sequence[Sequence[int]]) -> tuple[np.ndarray, np.ndarray]:
-    """`Layout.owners` and `Layout.unowned`. Mics that add nothing new are set aside, the least new first."""
-    remaining = list(range(len(levels.mean)))
-    owners, unowned = np.array(remaining), np.zeros(len(remaining), bool)
-
-    def unite(mics: Sequence[int]) -> None:
-        owners[np.isin(owners, owners[list(mics)])] = owners[list(mics)].min()
-
-    for group in filter(None, groups):
-        unite(group)
-    given = {mic for group in groups for mic in group}
-    while len(remaining) > 1:
-        novelty, mic = min((levels.novelty(m, [j for j in remaining if j != m]), m) for m in remaining)
-        if novelty > _SAME_OWNER_DB:
-            break
-        remaining.remove(mic)
-        contrast, partner = min((levels.contrast[mic, j], j) for j in remaining)
-        if contrast < _SAME_OWNER_DB:
-            unite([mic, partner])
-        elif mic not in given:
-            unowned[mic] = True
-    return owners, np.isin(owners, owners[unowned])
+def _holds_only_leftovers(mics: np.ndarray, stems: np.ndarray) -> np.ndarray:
+    """Which stems keep little of their mic, and hardly ever most of it in a tile that is loud."""
+    carried = (stems > 0.7 * mics) & (mics > 0.03 * mics.mean(axis=1, keepdims=True))
+    kept = stems.sum(axis=1)
+    return (kept < 0.35 * mics.sum(axis=1)) & ((stems * carried).sum(axis=1) < 0.2 * kept)
 
 
-def find_layout(excerpt: Excerpt, groups: Sequence[Sequence[int]]) -> Layout:
-    """Group the mics, starting from the groups that the user gave, and find those that no one owns."""
-    levels = Levels(survey(excerpt)[1], bands=24, frames=2)
-    owners, unowned = group_mics(levels, groups)
-    allowed = (owners[:, None] != owners) & ~unowned[:, None] & ~unowned
-    leakage = 10 ** (-levels.lead.T / 10) * levels.mean[:, None] / levels.mean
-    return Layout(owners, unowned, leakage * allowed)
+def _struck(stems: Excerpt, level: np.ndarray) -> np.ndarray:
+    """Which stems are drums or cymbals: mostly attack, or without pitch and far quicker to rise than to fall."""
+    tiny = np.finfo(np.float32).tiny
+    size = np.sqrt(level)
+    outline = (pooled(size, 8) / 17).astype(np.float32) + tiny
+    pitch = (np.square(size - outline) / outline).sum(axis=(0, 2)) / outline.sum(axis=(0, 2))
+    window = window_near(_HIT_SECONDS * stems.rate)
+    envelope = np.abs(stems.spectra(Framing(window, window))).sum(axis=2)
+    slope = envelope[2:] - envelope[:-2]
+    rise, fall = (np.square(np.maximum(sign * slope, 0)).sum(axis=0) for sign in (1, -1))
+    return (rise > 3.3 * pitch * fall) | (rise > 0.4 * np.square(envelope).sum(axis=0))

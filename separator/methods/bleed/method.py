@@ -5,58 +5,102 @@ from dataclasses import replace
 import numpy as np
 
 from separator.audio.excerpt import Excerpt
+from separator.audio.recording import ArrayRecording, blocks
 from separator.dsp.convolution import SineFraming, power
 from separator.dsp.stft import window_near
+from separator.errors import UsageError
 from separator.methods.bleed.bands import Paths, fit_paths
 from separator.methods.bleed.filters import bleed_response, cancel_stage
-from separator.methods.bleed.layout import find_layout
+from separator.methods.bleed.layout import Layout
+from separator.methods.bleed.levels import Survey
 from separator.methods.bleed.residue import coherent_residue
 from separator.methods.solution import Solution
-from separator.model.bleed import Duck
+from separator.model.bleed import Cancel, Duck
 from separator.model.stages import Matrix, Stage
 from separator.model.stream import Stream
 from separator.options import Options
 
-_DUCK_SECONDS = 0.093
+_DUCK_SECONDS, _SHORTEST_DUCK_SECONDS = 0.093, 0.01
 _GUESS_WEIGHT = 0.3  # a path that moves too much to be fitted still leaks about as its levels say
+_HARDEST = 30.0  # times the measured residue is ducked at a strength of 2
+_CLEAN = 1e-8  # the error that is reported of a track with no bleed
 
 
-def _regrid(values: np.ndarray, window: int, new_window: int) -> np.ndarray:
-    """Powers in the bins of one window to those of another. Above their top they keep their last value."""
-    nearest = np.arange(new_window // 2 + 1) * window // new_window
-    return np.ascontiguousarray(values[..., np.minimum(nearest, values.shape[-1] - 17)], np.float32)
+def _windows(paths: Paths, rate: int, options: Options) -> tuple[int, int]:
+    """The windows of the two stages, whose latencies add up to no more than the limit. 0 means no ducking."""
+    limit = options.latency_limit(rate)
+    duck = window_near(_DUCK_SECONDS * rate, limit=limit / 2 / 1.5 - 1)
+    if not options.denoise or duck < _SHORTEST_DUCK_SECONDS * rate or 3 * duck > limit:
+        duck = 0
+    whole = 2 * paths.blocks.hop
+    limit -= 1.5 * duck
+    cancel = whole if whole <= limit + 1 else window_near(whole / 4, limit=limit)
+    if cancel > limit + 1:
+        raise UsageError(f"the bleed method needs a max latency of at least {1000 * cancel / rate:.2f} ms")
+    return cancel, duck
+
+
+def _cancelled(excerpt: Excerpt, cancel: Cancel) -> Excerpt:
+    stream = Stream([cancel], excerpt.channels, range(excerpt.channels))
+    stems = stream.aligned(blocks(ArrayRecording(excerpt.audio, excerpt.rate)))
+    return excerpt.with_audio(np.hstack(list(stems)))
 
 
 def fit_bleed(excerpt: Excerpt, options: Options) -> Solution:
     """One cleaned stem for each close mic, in the mics' order."""
     mics, rate = excerpt.channels, excerpt.rate
-    scale = np.sqrt([np.dot(track, track) / len(track) for track in excerpt.audio])
-    scale[scale == 0] = 1
-    excerpt = excerpt.with_audio(excerpt.audio / scale[:, None])
-    layout = find_layout(excerpt, options.groups)
-    paths = fit_paths(excerpt, layout.leakage)
-    response = bleed_response(paths)
-    cancel = cancel_stage(response, paths.blocks, paths.blocks.hop, rate, linear=False)
-    stems = np.hstack(list(Stream([cancel], mics, range(mics)).aligned([excerpt.audio])))
+    audio = excerpt.audio - excerpt.audio.mean(axis=1, keepdims=True)
+    scale = np.array([track.std(dtype=float) or 1 for track in audio], np.float32)
+    audio /= scale[:, None]
+    excerpt = excerpt.with_audio(audio)
 
-    window = window_near(_DUCK_SECONDS * rate)
-    spectra = excerpt.with_audio(stems).spectra(SineFraming(window, window // 2))
-    gains = _regrid(paths.gains, paths.window, window)
-    residue = coherent_residue(
-        spectra, gains + (_GUESS_WEIGHT * layout.leakage[..., None]).astype(np.float32)
-    )
-    spectrum = power(spectra).mean(axis=0) / spectra.shape[2]
-    leaked = (gains * spectrum).sum(axis=2) + np.diag(spectrum.sum(axis=1))
-    error = ((residue + _regrid(paths.doubt, paths.window, window)) * spectrum).sum(axis=(1, 2))
+    survey = Survey(excerpt)
+    layout = Layout(survey.narrow, options.groups)
+    leakage, fitted_rivals = layout.leakage(), layout.rivals
+    paths = fit_paths(excerpt, leakage)
+
+    def cancelling(window: int) -> Cancel:
+        response = bleed_response(paths, layout.rivals)
+        return cancel_stage(response, paths.blocks, window // 2, rate, linear=not options.denoise)
+
+    cancel = cancelling(2 * paths.blocks.hop)
+    stems = _cancelled(excerpt, cancel)
+    layout.revise(survey, stems, paths.gains(survey.window)[0])
+    cancel_window, duck_window = _windows(paths, rate, options)
+    if cancel_window != cancel.window or (layout.rivals != fitted_rivals).any():
+        cancel = cancelling(cancel_window)
+        stems = _cancelled(excerpt, cancel)
+
+    window = duck_window or survey.window
+    framing = SineFraming(window, window // 2)
+    spectra = framing.analyse(np.pad(stems.audio, ((0, 0), (framing.window, framing.window))))
+    removed = (layout.rivals & paths.found).astype(np.float32)[..., None]
+    gains, doubt = paths.gains(window)
+    guess = (_GUESS_WEIGHT * leakage[..., None]).astype(np.float32)
+    residue = coherent_residue(spectra, (gains + guess) * removed)
+
+    spectrum = power(spectra).sum(axis=0, dtype=float) + np.finfo(np.float32).tiny
+    own, leaked = spectrum.sum(axis=1), (gains * removed * spectrum).sum(axis=2)
+    subtracted = min(options.strength, 1)
+    error = ((residue + doubt * removed) * spectrum).sum(axis=(1, 2)) * subtracted**2
+    error += (1 - subtracted) ** 2 * leaked.sum(axis=1)
+    heard = leaked + np.diag(own)
 
     ratio = (scale[:, None] / scale)[..., None]
-    stages: tuple[Stage, ...] = (replace(cancel, response=cancel.response * ratio),)
-    if options.denoise:
-        stages += (Duck(window, window // 2, residue * ratio**2),)
+    stages: tuple[Stage, ...] = (replace(cancel, response=cancel.response * (subtracted * ratio)),)
+    if duck_window:
+        hardness = subtracted**2 * _HARDEST ** (options.strength - subtracted)
+        stages += (Duck(window, window // 2, residue * (hardness * ratio**2)),)
+    if not (options.strength and removed.any()):
+        stages = (Matrix(np.eye(mics, dtype=np.float32)),)
     return Solution(
         stages=stages,
         mics=tuple(range(mics)),
-        shares=(leaked / leaked.sum(axis=1, keepdims=True)).T,
-        sdr_db=10 * np.log10(spectrum.sum(axis=1) / (error + 1e-8)),
-        details={"rounds": paths.rounds, "owners": layout.owners.tolist()},
+        shares=(heard / heard.sum(axis=1, keepdims=True)).T,
+        sdr_db=-10 * np.log10(error / own + _CLEAN),
+        details={
+            "groups": layout.groups,
+            "unowned": np.flatnonzero(layout.unowned).tolist(),
+            "rounds": paths.rounds,
+        },
     )

@@ -21,7 +21,6 @@ _SILENT = 1e-7  # a frame this far under its mic's mean is gated or muted, and s
 _FIRST_MISFIT, _LAST_MISFIT, _COOLING = 1.5, 0.1, 0.6  # the part of the bleed taken to remain, by round
 _BLIND_ROUNDS = 2  # before the prior starts to follow the evidence
 _POOL = 64  # bins on either side that share a path's prior
-_DOUBT = 1.0
 
 
 @kernel
@@ -104,6 +103,16 @@ class PathFit:
         """The part of `gains` that the data could not settle."""
         return self.gains() * ((1 - self._settled) * self._decay).sum(axis=0) / self._decay.sum()
 
+    def evidence(self) -> np.ndarray:
+        """That each path exists, (mics, sources): its taps' power over their noise, times their share of the guess.
+
+        Parts in time and in tune pass the first test by chance, but explain little of the other's level.
+        """
+        curvature = self._settled / (1 + 1e-6 - self._settled) / (self._prior * self._decay)
+        significance = (power(self._segments) * curvature).sum(axis=(0, 3))
+        significance /= np.square(self._settled).sum(axis=(0, 3)) + 1
+        return significance * np.vecdot(self._taps, self._taps) / (2 * self._guess[..., 0])
+
     def _to_segments(self, taps: np.ndarray) -> np.ndarray:
         return self._framing.forward(taps.reshape(-1, taps.shape[2])).reshape(self._segments.shape)
 
@@ -123,7 +132,14 @@ class PathFit:
         variance += self._floor
         return np.divide(self._audible, variance, out=variance)
 
-    def improve(self) -> np.ndarray:
+    def run(self, fewest: int, most: int, negligible: np.ndarray) -> None:
+        """Descend until no stem changes by more than its ``negligible`` power in a round."""
+        while self.rounds < most:
+            if (self._improve() <= negligible).all() and self.rounds >= fewest:
+                break
+        del self._heard, self._change, self._step  # fits are kept until all bands are done
+
+    def _improve(self) -> np.ndarray:
         """One round. Returns the power by which each stem changed."""
         blocks, framing = self._blocks, self._framing
         stem_blocks = mixed(unmixing(self.response()), self._heard)
@@ -159,7 +175,7 @@ class PathFit:
 
     def _follow_evidence(self) -> None:
         """Size each path's prior to its settled taps: locally where there are many, else over the band."""
-        found = (power(self._segments) / self._decay * self._settled).sum(axis=0) * _DOUBT
+        found = (power(self._segments) / self._decay * self._settled).sum(axis=0)
         count = np.square(self._settled).sum(axis=0)
         overall = (found.sum(axis=2, keepdims=True) + 1e-3 * self._guess) / (
             count.sum(axis=2, keepdims=True) + 1e-3
