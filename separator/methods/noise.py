@@ -56,7 +56,7 @@ def _only_hiss(spectra: np.ndarray, floor: np.ndarray, mixing: np.ndarray, edges
     """The bands whose floor is the microphones' alone, since it is incoherent.
 
     Equal floors of sources under an orthogonal matrix are incoherent too. Then the floor counts as hiss only
-    if its spectrum is unlike that of the sound.
+    if it is widespread, and its spectrum is unlike that of the sound.
     """
     samples = floor_samples(len(spectra), edges)
     incoherent = is_incoherent(floor, samples)
@@ -65,8 +65,9 @@ def _only_hiss(spectra: np.ndarray, floor: np.ndarray, mixing: np.ndarray, edges
     unmixing = np.linalg.inv(mixing)
     sound = np.add.reduceat(np.mean(np.abs(spectra[::4]) ** 2, axis=(0, 1), dtype=float), edges[:-1])
     unlike = np.log1p(sound / np.diff(edges) / np.einsum("bmm->b", floor) * len(mixing)).std() > _UNLIKE
-    telling = incoherent & (unlike | ~is_incoherent(unmixing @ floor @ unmixing.T, samples / 2))
-    return incoherent & (np.diff(edges) @ telling > _EVIDENT * edges[-1])
+    telling = incoherent & ~is_incoherent(unmixing @ floor @ unmixing.T, samples / 2)
+    widespread = incoherent.mean() > _EVIDENT and np.diff(edges) @ incoherent > edges[-1] / 2
+    return incoherent & (np.diff(edges) @ telling > _EVIDENT * edges[-1] or (unlike and widespread))
 
 
 def _lasting(levels: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ import numpy as np
 
 from separator.audio.excerpt import Excerpt
 from separator.errors import InputError
-from separator.methods.clicks import without_clicks
+from separator.methods.clicks import without_clicks, without_hidden_clicks
 from separator.methods.subspace import count_sources
 from separator.methods.tiles import Tiles, draw_frames, spectra_of
 from separator.stats import Covariance, covariance
@@ -29,10 +29,12 @@ class Sketch:
     def of(cls, excerpt: Excerpt, frames: int = _FRAMES) -> "Sketch":
         drawn = draw_frames(excerpt, frames)
         audio = without_clicks(drawn.reshape(len(drawn), -1), excerpt.rate)
+        bridged = float(np.mean(audio[0] != drawn[0].ravel()))
+        if bridged > _CLICKING:
+            audio = without_hidden_clicks(audio, excerpt.rate)
         summary = covariance(audio)
         if not summary.deviation.any():
             raise InputError("every channel is silent")
-        bridged = float(np.mean(audio[0] != drawn[0].ravel()))
         count, window = drawn.shape[1:]
         drawn = audio.reshape(-1, count, window)
         unshared = drawn[:, :, : window // 2].reshape(len(drawn), -1)  # frames may overlap by half

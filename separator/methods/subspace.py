@@ -9,7 +9,7 @@ import numpy as np
 from separator.methods.fastica import fastica
 from separator.methods.noise import hum_power, is_incoherent
 from separator.methods.tiles import Tiles, floor_samples
-from separator.stats import Covariance, correlation, factor_analysis, kurtosis, max_factors, pca, whitening
+from separator.stats import Covariance, correlation, factor_analysis, max_factors, pca, whitening
 from separator.stats.moments import reciprocal
 from separator.stats.whitening import level_free_whitener
 
@@ -17,7 +17,7 @@ _RISE = 1.5  # power over the floor, in the tiles where anything sounds, besides
 _EVENTFUL = 0.01  # the share of a band's tiles that must stand out, besides a few that chance explains
 _FAINT = 0.003  # of the channels' power: steady sound below this is no source
 _LOUD = 0.1  # steady Gaussian sound above this, and common to the channels, is one
-_SPIKY = 100.0  # excess kurtosis
+_CLICK_REMAINS = 3e-5  # of the channels' power: what bridging may leave of the clicks
 _MISFIT = 0.02  # the largest correlation that factors may leave unexplained
 _NOISELESS = 1e-7  # the least noise, as a share of a channel's power, by which channels are weighted
 
@@ -69,9 +69,8 @@ def _factors_fit(summary: Covariance, count: int) -> bool:
 def count_sources(tiles: Tiles, summary: Covariance, samples: np.ndarray, *, clicking: bool) -> int:
     """The number of sources, from a take's tiles, its covariance and some of its (channels, samples)."""
     white = level_free_whitener(summary)
-    if clicking:  # a faint component that is all spikes holds the clicks that were missed
-        faint = _shares(summary, white).mean(axis=1) < _LOUD / 4
-        white = white[~(faint & (kurtosis(white @ samples) > _SPIKY))]
+    if clicking:
+        white = white[_shares(summary, white).mean(axis=1) > _CLICK_REMAINS]
     rank = len(white)
     steady = _steady_directions(tiles, white)
     count = rank - len(steady)
