@@ -64,12 +64,12 @@ class ArrayRecording:
         if len(audio) > max(audio.shape[1], MOST_CHANNELS):
             raise InputError(f"x must be (channels, samples), but it is {audio.shape}; pass its transpose")
         try:
-            check_limits(len(audio), round(rate), audio.shape[1])
+            check_limits(len(audio), int(rate), audio.shape[1])
         except InputError as error:
             raise InputError(f"x {error}") from None
         if audio.size and not max(-float(audio.min()), float(audio.max())) < float(np.finfo(np.float32).max):
             raise InputError("x holds NaN or infinite samples")
-        return cls(audio, round(rate))
+        return cls(audio, int(rate))
 
     @property
     def samples(self) -> int:

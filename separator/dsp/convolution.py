@@ -101,3 +101,11 @@ class Blocks:
         taps = np.concatenate([circle[..., 2 * self.hop - early :], circle[..., : count - early]], axis=-1)
         taps /= np.float32(np.sqrt(2 * self.hop))
         return taps
+
+
+class CentredBlocks(Blocks):
+    """For filters that reach as far ahead as back."""
+
+    @property
+    def lead(self) -> int:
+        return self.hop // 2

@@ -60,6 +60,12 @@ class Framing:
         frames *= self._synthesis
         return frames
 
+    def adjoint(self, spectra: np.ndarray) -> np.ndarray:
+        """As `synthesise`, through the analysis window: what carries a gradient back from the spectra."""
+        frames = np.fft.irfft(spectra, self.window, norm="ortho")
+        frames *= self._analysis
+        return frames
+
     def overlap_add(self, frames: np.ndarray, out: np.ndarray) -> None:
         """Add frames into ``out`` (channels, samples) oldest first, so sums do not depend on batching."""
         count, channels, _ = frames.shape

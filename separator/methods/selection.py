@@ -29,7 +29,11 @@ def choose(excerpt: Excerpt, options: Options) -> Choice:
         return Choice(options.forced_method, f"The options ask for {options.forced_method}.")
     if mixture_kind(excerpt).kind != "acoustic":
         return Choice("fastica", "Every source reaches all channels at the same instant.")
-    return Choice("bleed", "Each microphone is close to a player of its own.")
+    from separator.methods.bleed import close_miked
+
+    if not options.sources and close_miked(excerpt):
+        return Choice("bleed", "Each microphone is close to a player of its own.")
+    return Choice("room", "The microphones share their sources, with delays and echoes.")
 
 
 def fit_method(method: str, excerpt: Excerpt, options: Options) -> Solution:

@@ -24,6 +24,7 @@ FORMAT_VERSION = 1
 
 # Named, not imported: a stage's module may load the compiler, which a plain matrix should not wait for.
 _STAGES = {
+    "convolve": "separator.model.room:Convolve",
     "matrix": "separator.model.stages:Matrix",
     "wiener": "separator.model.wiener:Wiener",
     "cancel": "separator.model.bleed:Cancel",

@@ -1,0 +1,74 @@
+"""Banks of long filters that reach as far ahead as back, and the stems' filters that follow from them.
+
+Taps are float32 (outputs, inputs, taps) with time zero in the middle.
+"""
+
+import numpy as np
+
+from separator.dsp.convolution import CentredBlocks
+from separator.dsp.pairs import mixed, products
+from separator.dsp.stft import Framing
+from separator.dsp.threads import spans, thread_map
+
+_LOADING = 1e-5
+_RIDGE = 0.0
+
+
+def hann(taps: int) -> np.ndarray:
+    return np.sin(np.pi * np.arange(taps, dtype=np.float32) / taps) ** 2
+
+
+def response(taps: np.ndarray, size: int) -> np.ndarray:
+    """The gain in each bin of an FFT of ``size`` points."""
+    return CentredBlocks(size // 2).response(taps, taps.shape[-1] // 2)
+
+
+def taps_of(gains: np.ndarray, count: int) -> np.ndarray:
+    """The middle ``count`` taps of the filters with these gains (..., bins)."""
+    return CentredBlocks(gains.shape[-1] - 1).taps(gains, count // 2, count)
+
+
+def faded(taps: np.ndarray) -> np.ndarray:
+    """The outer half of the taps faded out, so that cutting them leaves no ripple."""
+    return taps * np.minimum(2 * hann(taps.shape[-1]), 1)
+
+
+def padded(x: np.ndarray, hop: int) -> np.ndarray:
+    """(channels, samples) with silence added up to a whole number of hops."""
+    return np.pad(x, ((0, 0), (0, -x.shape[1] % hop)))
+
+
+def convolved(taps: np.ndarray, x: np.ndarray) -> np.ndarray:
+    """(inputs, samples) through a bank, at the same length."""
+    blocks = CentredBlocks(taps.shape[-1])
+    return blocks.join(mixed(response(taps, 2 * blocks.hop), blocks.split(padded(x, blocks.hop))))[
+        :, : x.shape[1]
+    ]
+
+
+def hearing(unmixing: np.ndarray, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """How the mics ``x`` hear the outputs of ``unmixing`` (outputs, mics, bins), by least squares in each bin.
+
+    Returns A (mics, outputs, bins), and the power of each output in each mic. With as many outputs as mics
+    A is the inverse of W. With spare mics it also gives back what W left of each source in them.
+    """
+    window = 2 * unmixing.shape[2] - 2
+    framing = Framing(window, window // 4)
+    x = np.pad(x, ((0, 0), (window // 2, 3 * window // 4)))
+    spectra = np.concatenate(thread_map(lambda mic: framing.analyse(mic[None]), x), axis=1)
+
+    def solve(bins: slice) -> tuple[np.ndarray, np.ndarray]:
+        heard = np.ascontiguousarray(spectra[..., bins])
+        outputs = mixed(np.ascontiguousarray(unmixing[..., bins]), heard)
+        own, cross = (products(outputs, other).transpose(2, 0, 1) for other in (outputs, heard))
+        power = np.einsum("fnn->fn", own.real).copy()
+        own += (
+            _LOADING * power + _RIDGE * power.sum(axis=1, keepdims=True) + np.finfo(np.float32).tiny ** 0.5
+        )[:, None] * np.eye(len(unmixing), dtype=np.float32)
+        mixing = np.linalg.solve(own, cross).conj()
+        return mixing.transpose(2, 1, 0), np.einsum("fnm,fn->nm", np.abs(mixing) ** 2, power, dtype=float)
+
+    parts = thread_map(solve, spans(framing.bins, 4096))
+    return np.concatenate([mixing for mixing, _ in parts], axis=2), np.sum(
+        [power for _, power in parts], axis=0
+    )
