@@ -8,6 +8,7 @@ from separator.audio.excerpt import Excerpt
 from separator.dsp.convolution import Blocks
 from separator.dsp.stft import window_near
 from separator.dsp.threads import spans, thread_map
+from separator.methods.bleed.levels import open_gates
 from separator.methods.bleed.paths import PathFit
 
 _WINDOW_SECONDS = 0.186  # bands are measured in the bins of this window, about 5.4 Hz each
@@ -16,7 +17,10 @@ _OVERLAP = 16  # bins that neighbouring bands share
 _EMPTY = 1e-6  # a band with less than this share of every mic's power is not fitted
 _NEGLIGIBLE = 3e-5  # nor is a band fitted further once no stem changes by this share of its mic's power
 _FEWEST_ROUNDS = 3
-_BLEEDS, _EXISTS = 8.0, 1.0  # the evidence that shows bleed in a mic at all, and then each further path
+_EARLY_SECONDS = 0.008  # any bleed may come this long before its source, as after a converter's delay
+# The evidence that shows bleed in a mic at all. Chance gathers less in a short clip, and so does bleed.
+_BLEEDS, _BLEEDS_SECONDS = (1.5, 8.0), (3.0, 20.0)
+_FURTHER = 1 / 8  # the part of that which then shows each further path into the mic
 
 
 @dataclass(frozen=True)
@@ -45,10 +49,10 @@ class _Band:
 
 @dataclass(frozen=True)
 class Paths:
-    """How each source reaches each mic. Arrays are (mics, sources, ...), and 0 where there is no path."""
+    """How each source reaches each mic. Arrays are (mics, sources, ...)."""
 
     blocks: Blocks
-    response: np.ndarray  # A - I, in the bins of the blocks up to the top of the last band
+    response: np.ndarray  # A - I of the paths found, in the bins of the blocks up to the top of the last band
     found: np.ndarray  # (mics, sources): whether the evidence shows a path
     powers: np.ndarray  # `PathFit.gains` and `PathFit.doubt`, stacked, in bins `_FINE` times as wide
     rounds: list[int]  # spent on each band
@@ -77,10 +81,11 @@ def _choose_bands(spectrum: np.ndarray, per_bin: int, total: np.ndarray) -> list
     return bands
 
 
-def _join(bands: list[_Band], fits: list[PathFit], blocks: Blocks) -> Paths:
+def _join(bands: list[_Band], fits: list[PathFit], blocks: Blocks, seconds: float) -> Paths:
     """Cross-fade the bands, and drop the paths that chance explains."""
     evidence = np.max([fit.evidence() for fit in fits], axis=0)
-    found = (evidence > _EXISTS) & (evidence.max(axis=1, keepdims=True) > _BLEEDS)
+    evidence /= np.interp(seconds, _BLEEDS_SECONDS, _BLEEDS)
+    found = (evidence > _FURTHER) & (evidence.max(axis=1, keepdims=True) > 1)
     top = bands[-1].start + bands[-1].bins
     response = np.zeros((*found.shape, _FINE * top + 1), np.complex64)
     powers = np.zeros((2, *found.shape, top + 1), np.float32)
@@ -95,38 +100,42 @@ def _join(bands: list[_Band], fits: list[PathFit], blocks: Blocks) -> Paths:
             [fit.gains(), fit.doubt()], coarse[skip:], axis=3
         )
     response *= found[..., None]
-    powers *= found[..., None]
     return Paths(blocks, response[..., : blocks.hop + 1], found, powers, [fit.rounds for fit in fits])
 
 
-def fit_paths(excerpt: Excerpt, leakage: np.ndarray) -> Paths:
-    """Fit the paths that ``leakage`` (mics, sources), a first guess of their power gains, does not forbid."""
+def fit_paths(excerpt: Excerpt, leakage: np.ndarray, earliest: float) -> Paths:
+    """Fit the paths that ``leakage`` (mics, sources), a first guess of their power gains, does not forbid.
+
+    ``earliest`` is the time, in seconds, by which bleed is known to come before its source.
+    """
     mics, samples = excerpt.audio.shape
     window = window_near(_WINDOW_SECONDS * excerpt.rate)
     blocks = Blocks(_FINE * window // 2)
     length = -(-(samples + blocks.hop // 2) // (2 * blocks.hop)) * 2 * blocks.hop
     per_bin = length // window
 
-    def transform(rows: slice) -> np.ndarray:
-        return np.fft.rfft(np.pad(excerpt.audio[rows], ((0, 0), (0, length - samples))), norm="ortho")
-
-    spectrum = np.vstack(thread_map(transform, spans(mics, 4)))
+    audio = np.pad(excerpt.audio, ((0, 0), (0, length - samples)))
+    spectrum = np.vstack(thread_map(lambda rows: np.fft.rfft(audio[rows], norm="ortho"), spans(mics, 4)))
+    heard = open_gates(audio.reshape(mics, -1, window // 8).var(axis=2).T)
     total = np.vecdot(spectrum, spectrum).real
 
     def fit(band: _Band) -> PathFit:
         part = np.zeros((mics, band.bins * per_bin + 1), np.complex64)
-        heard = spectrum[:, band.start * per_bin :][:, : part.shape[1]]
-        part[:, : heard.shape[1]] = heard
+        lower = spectrum[:, band.start * per_bin :][:, : part.shape[1]]
+        part[:, : lower.shape[1]] = lower
+        rate = 2 * band.bins * excerpt.rate / window
         paths = PathFit(
             np.fft.irfft(part, norm="ortho"),
-            2 * band.bins * excerpt.rate / window,
+            rate,
             leakage,
+            heard,
             blocks=Blocks(_FINE * band.bins),
             window=2 * band.bins // band.plan.shortening,
             taps=4 * band.bins // min(band.plan.shortening, 2),
+            early=int(max(_EARLY_SECONDS, 1.4 * earliest) * rate) + 1,
         )
         paths.run(_FEWEST_ROUNDS, band.plan.rounds, _NEGLIGIBLE * total / part.shape[1])
         return paths
 
     bands = _choose_bands(spectrum, per_bin, total)
-    return _join(bands, thread_map(fit, bands), blocks)
+    return _join(bands, thread_map(fit, bands), blocks, excerpt.seconds)

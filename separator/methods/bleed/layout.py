@@ -30,7 +30,6 @@ class Layout:
     def __init__(self, levels: Levels, groups: Iterable[Sequence[int]] = ()) -> None:
         remaining = list(range(len(levels.mean)))
         self.owners, self._empty = np.array(remaining), np.zeros(len(remaining), bool)
-        self._levels = levels
         for group in filter(None, groups):
             self._unite(*group)
         while len(remaining) > 1:  # set aside mics that add nothing new, the least new first
@@ -62,11 +61,6 @@ class Layout:
         """The mics of each owner that has several."""
         groups = (np.flatnonzero(self.owners == owner) for owner in np.unique(self.owners[~self.unowned]))
         return [group.tolist() for group in groups if len(group) > 1]
-
-    def leakage(self) -> np.ndarray:
-        """A first guess of each path's power gain, (mics, sources); 0 between mics that are not rivals."""
-        mean = self._levels.mean
-        return 10 ** (-self._levels.lead.T / 10) * mean[:, None] / mean * self.rivals
 
     def revise(self, survey: Survey, stems: Excerpt, gains: np.ndarray) -> None:
         """Learn from a fit: its ``stems``, and the power ``gains`` of its paths in the survey's bins."""

@@ -16,9 +16,12 @@ _FRAME_SECONDS = 0.093
 _FEWEST_FRAMES = 8
 _TOP_HZ = 8000
 _FLOOR = 1e-5  # of a mic's mean power
-_GATED = 1e-9
+_SHUT = 4e-4  # of the power in the other mics, each relative to its mean
+_GATED_CONTRAST_DB = 30  # assumed of a mic whose gate opens only while its player leads
 _PEAK = 0.97  # the quantile of a level ratio that counts as its top
 _STEP_DB = 0.25
+_NEIGHBOURS = 3
+_CLEAR = 40  # times the mean, of a peak that is no accident
 _REACH_SECONDS, _AT_ONCE_SECONDS = 0.03, 0.001
 
 
@@ -26,6 +29,17 @@ def _top(values: np.ndarray, weights: np.ndarray) -> float:
     lowest = values.min()
     counts = np.bincount(((values - lowest) / _STEP_DB).astype(int), weights).cumsum()
     return float(lowest + _STEP_DB * np.searchsorted(counts, _PEAK * counts[-1]))
+
+
+def open_gates(loudness: np.ndarray) -> np.ndarray:
+    """Where mics are neither gated, muted nor silent, from their power (frames, mics).
+
+    A shut gate is no proof that a sound does not reach the mic, so such frames say nothing about bleed.
+    """
+    relative = loudness / (loudness.mean(axis=0) + np.finfo(np.float32).tiny)
+    heard = relative > _SHUT * relative.mean(axis=1, keepdims=True) + 1e-9
+    heard = np.pad(heard, ((1, 1), (0, 0)), mode="edge")
+    return heard[:-2] & heard[1:-1] & heard[2:]
 
 
 def tile(level: np.ndarray, *, bands: int, frames: int = 1) -> np.ndarray:
@@ -37,7 +51,7 @@ def tile(level: np.ndarray, *, bands: int, frames: int = 1) -> np.ndarray:
 
 
 class Levels:
-    """Every mic's level in tiles (mics, tiles), relative to its own mean.
+    """Every mic's level in the tiles of `tile`, relative to its own mean.
 
     Attributes
     ----------
@@ -46,18 +60,30 @@ class Levels:
     contrast : the lead both ways
     """
 
-    def __init__(self, tiles: np.ndarray) -> None:
+    def __init__(self, level: np.ndarray, *, bands: int, frames: int = 1) -> None:
+        tiles = tile(level, bands=bands, frames=frames)
         self.mean = tiles.mean(axis=1, dtype=float) + np.finfo(np.float32).tiny
         tiles = tiles / self.mean[:, None]
         self._db, self._weights = 10 * np.log10(tiles + _FLOOR), np.sqrt(tiles)
-        heard = tiles > _GATED  # a shut gate is no proof that a sound does not reach the mic
-        self.lead = np.array(
+        self._open = np.logical_and.reduceat(open_gates(level.sum(axis=2)), np.arange(0, len(level), frames))
+        self.lead = self._leads(np.ones(tiles.shape, bool))
+        self.contrast = self.lead + self.lead.T
+
+    def _leads(self, counted: np.ndarray) -> np.ndarray:
+        return np.array(
             [
-                [_top(db - other, weights * audible) for other, audible in zip(self._db, heard, strict=True)]
+                [_top(db - other, weights * valid) for other, valid in zip(self._db, counted, strict=True)]
                 for db, weights in zip(self._db, self._weights, strict=True)
             ]
         )
-        self.contrast = self.lead + self.lead.T
+
+    def leakage(self) -> np.ndarray:
+        """A first guess of the power gain from each mic's own sound into each other, (mics, sources)."""
+        lead = self.lead
+        if not self._open.all():
+            while_open = self._leads(self._open.T.repeat(self._db.shape[1] // len(self._open), axis=1))
+            lead = np.minimum(lead, np.maximum(while_open, _GATED_CONTRAST_DB - lead.T))
+        return 10 ** (-lead.T / 10) * self.mean[:, None] / self.mean
 
     def novelty(self, mic: int, others: list[int]) -> float:
         """How far a mic rises above the loudest bleed that the others can account for, in dB."""
@@ -83,27 +109,37 @@ class Survey:
     @cached_property
     def narrow(self) -> Levels:
         """Levels in narrow bands, which tell sustained notes apart."""
-        return Levels(tile(self.level, bands=24, frames=2))
+        return Levels(self.level, bands=24, frames=2)
 
     @cached_property
     def wide(self) -> Levels:
         """Levels in wide bands, whose contrast a room's resonances cannot fake."""
-        return Levels(tile(self.level, bands=6))
+        return Levels(self.level, bands=6)
 
     def precedence(self, first: int, second: int) -> float:
-        """In dB, how clearly each of two mics hears its own sound before the other does. Apart, it is positive."""
-        return self._lateness(first, second) + self._lateness(second, first)
+        """In dB, how clearly each of two mics hears its own sound before the other. Apart, it is positive."""
+        reach = min(int(_REACH_SECONDS * self._rate), self.window // 2)
+        at_once = max(int(_AT_ONCE_SECONDS * self._rate), 1)
+        lags = np.array([self._arrivals(first, second), self._arrivals(second, first)]) + 1e-30
+        late, early = lags[:, at_once:reach].sum(axis=1), lags[:, np.arange(-reach, at_once)].sum(axis=1)
+        return float(10 * np.log10(late / early).sum())
 
-    def _lateness(self, own: int, other: int) -> float:
-        """How much more of what ``own`` hears best reaches ``other`` later than at once or earlier."""
+    def earliest(self, rivals: np.ndarray) -> float:
+        """The seconds by which bleed clearly comes before its source, as it does if a track was delayed."""
+        earliest = 0
+        for own, contrast in enumerate(np.where(rivals, self.wide.contrast, np.inf)):
+            for other in contrast.argsort()[: min(rivals[own].sum(), _NEIGHBOURS)]:
+                lags = self._arrivals(own, other)
+                if lags.argmax() > self.window // 2 and lags.max() > _CLEAR * lags.mean():
+                    earliest = max(earliest, self.window - int(lags.argmax()))
+        return earliest / self._rate
+
+    def _arrivals(self, own: int, other: int) -> np.ndarray:
+        """The power with which what ``own`` hears best reaches ``other`` at each lag; negative lags come last."""
         wide = self.wide
         near, far = (self.level[:, mic] / np.float32(wide.mean[mic]) for mic in (own, other))
         rival = far * np.float32(10 ** ((wide.lead[own, other] - wide.contrast[own, other] / 3) / 10))
         weights = near**2 / (near**2 + rival**2 + np.float32(1e-12))
         cross = self._spectra[:, other] * self._spectra[:, own].conj()
         phases = (cross * (weights / (np.abs(cross) + np.float32(1e-30)))).sum(axis=0, dtype=complex)
-        lags = np.fft.irfft(phases / np.sqrt((weights**2).sum(axis=0) + 1), self.window) ** 2
-        reach = min(int(_REACH_SECONDS * self._rate), self.window // 2)
-        at_once = max(int(_AT_ONCE_SECONDS * self._rate), 1)
-        late, early = lags[at_once:reach].sum(), lags[-reach:].sum() + lags[:at_once].sum()
-        return float(10 * np.log10((late + 1e-30) / (early + 1e-30)))
+        return np.fft.irfft(phases / np.sqrt((weights**2).sum(axis=0) + 1), self.window) ** 2

@@ -46,6 +46,18 @@ def _cancelled(excerpt: Excerpt, cancel: Cancel) -> Excerpt:
     return excerpt.with_audio(np.hstack(list(stems)))
 
 
+def _warnings(layout: Layout) -> tuple[str, ...]:
+    count = layout.unowned.sum()
+    if not layout.rivals.any():
+        return ("No two tracks have players of their own, so nothing was removed.",)
+    if count:
+        return (
+            f"Left untouched: {count} of the tracks, in which no sound of their own was heard, "
+            "as in a room mic or the mic of someone who does not play.",
+        )
+    return ()
+
+
 def fit_bleed(excerpt: Excerpt, options: Options) -> Solution:
     """One cleaned stem for each close mic, in the mics' order."""
     mics, rate = excerpt.channels, excerpt.rate
@@ -56,8 +68,9 @@ def fit_bleed(excerpt: Excerpt, options: Options) -> Solution:
 
     survey = Survey(excerpt)
     layout = Layout(survey.narrow, options.groups)
-    leakage, fitted_rivals = layout.leakage(), layout.rivals
-    paths = fit_paths(excerpt, leakage)
+    fitted_rivals = layout.rivals
+    leakage = survey.narrow.leakage() * fitted_rivals
+    paths = fit_paths(excerpt, leakage, survey.earliest(fitted_rivals))
 
     def cancelling(window: int) -> Cancel:
         response = bleed_response(paths, layout.rivals)
@@ -80,10 +93,10 @@ def fit_bleed(excerpt: Excerpt, options: Options) -> Solution:
     residue = coherent_residue(spectra, (gains + guess) * removed)
 
     spectrum = power(spectra).sum(axis=0, dtype=float) + np.finfo(np.float32).tiny
-    own, leaked = spectrum.sum(axis=1), (gains * removed * spectrum).sum(axis=2)
+    own, leaked = spectrum.sum(axis=1), (gains * spectrum).sum(axis=2) * layout.rivals
     subtracted = min(options.strength, 1)
     error = ((residue + doubt * removed) * spectrum).sum(axis=(1, 2)) * subtracted**2
-    error += (1 - subtracted) ** 2 * leaked.sum(axis=1)
+    error += (leaked * (1 - subtracted * paths.found) ** 2).sum(axis=1)
     heard = leaked + np.diag(own)
 
     ratio = (scale[:, None] / scale)[..., None]
@@ -98,6 +111,7 @@ def fit_bleed(excerpt: Excerpt, options: Options) -> Solution:
         mics=tuple(range(mics)),
         shares=(heard / heard.sum(axis=1, keepdims=True)).T,
         sdr_db=-10 * np.log10(error / own + _CLEAN),
+        warnings=_warnings(layout),
         details={
             "groups": layout.groups,
             "unowned": np.flatnonzero(layout.unowned).tolist(),

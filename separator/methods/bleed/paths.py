@@ -14,10 +14,8 @@ from separator.dsp.pairs import invert, mixed, products
 from separator.dsp.steering import kernel
 
 _DECAY_SECONDS = 0.05  # of a path's power, to 1/e
-_EARLY_SECONDS = 0.004  # bleed may arrive this long before its source, as after a converter's delay
 _RINGING = 0.3  # the share of a frame's power that its bleed carries into the next
 _FLOOR = 1e-5  # of a mic's mean power in the band
-_SILENT = 1e-7  # a frame this far under its mic's mean is gated or muted, and says nothing about paths
 _FIRST_MISFIT, _LAST_MISFIT, _COOLING = 1.5, 0.1, 0.6  # the part of the bleed taken to remain, by round
 _BLIND_ROUNDS = 2  # before the prior starts to follow the evidence
 _POOL = 64  # bins on either side that share a path's prior
@@ -64,22 +62,33 @@ class PathFit:
     ----------
     x : (mics, samples), a whole number of the blocks' hops
     leakage : (mics, sources), a first guess of each path's power gain; 0 forbids the path
+    heard : (cells, mics), false where a mic is gated; a whole number of cells to each hop of the window
+    taps, early : the filters' length, and how much of it comes before time zero
     """
 
     def __init__(
-        self, x: np.ndarray, rate: float, leakage: np.ndarray, *, blocks: Blocks, window: int, taps: int
+        self,
+        x: np.ndarray,
+        rate: float,
+        leakage: np.ndarray,
+        heard: np.ndarray,
+        *,
+        blocks: Blocks,
+        window: int,
+        taps: int,
+        early: int,
     ) -> None:
         self._blocks, self._framing = blocks, SineFraming(window, window // 2)
         self._heard = blocks.split(x)
         level = power(self._framing.forward(x))
         self._floor = _FLOOR * level.mean(axis=(0, 2))[:, None] + np.float32(1e-12)
-        loudness = level.sum(axis=2, keepdims=True)
-        self._audible = (loudness > _SILENT * loudness.mean(axis=0)).astype(np.float32)
+        hops = np.pad(heard.reshape(len(level) - 1, -1, len(x)).all(axis=1), ((1, 1), (0, 0)), mode="edge")
+        self._audible = (hops[1:] & hops[:-1]).astype(np.float32)[..., None]
 
         lags = np.arange(taps // self._framing.hop + 1, dtype=np.float32)
         decay = np.exp(-lags * self._framing.hop / rate / _DECAY_SECONDS, dtype=np.float32)
         self._decay = (decay / (decay.sum() - 0.5) / self._framing.hop)[:, None, None, None]
-        self._early = max(int(_EARLY_SECONDS * rate), 8)
+        self._early = early
         self._onset = np.exp(np.minimum(2 * np.arange(taps) / self._early - 2, 0), dtype=np.float32)
         self._allowed = (leakage > 0).astype(np.float32)[..., None]
         self._guess = np.where(leakage > 0, leakage / 2, 1).astype(np.float32)[..., None]
