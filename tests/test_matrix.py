@@ -71,7 +71,9 @@ def test_hum_is_noise_and_not_more_sources():
 @pytest.mark.parametrize("mics", [4, 6])
 def test_clicks_are_left_out_of_the_fit(snr_db, mics):
     scene = matrix_scene(players(), RATE, mics=mics)
-    model = separator.fit(scene.with_noise("clicks", snr_db).mixture, RATE)
+    result = separator.separate(scene.with_noise("clicks", snr_db).mixture, RATE)
+    model = result.model
+    assert "clicks" in " ".join(result.diagnostics.warnings)
     assert model.method == "fastica"
     assert scores(SimpleNamespace(stems=model.transform(scene.mixture)), scene.truth).mean() > 40
 

@@ -13,7 +13,7 @@ from separator.dsp.stft import Framing, window_near
 
 _PROBE_SECONDS = 0.09
 _LOWEST_HZ, _HIGHEST_HZ = 40, 12_000
-_PROBES = 400  # shared among the stretches, though each gets from 2 to 6
+_PROBES = 400  # shared among the stretches, though each gets 2 or 3
 _MOST_BINS, _MOST_VALUES = 256, 2**22
 _BANDS = 4
 _UNUSUAL, _STRIKING = (
@@ -29,7 +29,7 @@ def _probe(recording: Recording, starts: np.ndarray, length: int) -> np.ndarray:
     """Some bins of a few short frames in each stretch: (bins, channels, stretches, probes)."""
     channels, rate = channel_count(recording), recording.rate
     window = window_near(_PROBE_SECONDS * rate, limit=length / 2)
-    framing, probes = Framing(window, window), int(np.clip(_PROBES // len(starts), 2, 6))
+    framing, probes = Framing(window, window), int(np.clip(_PROBES // len(starts), 2, 3))
     count = int(np.clip(_MOST_VALUES // (len(starts) * probes * channels), 4 * _BANDS, _MOST_BINS))
     hertz = np.geomspace(min(_LOWEST_HZ, rate / 20), min(_HIGHEST_HZ, 0.45 * rate), count)
     bins = np.unique(np.ceil(hertz * window / rate).astype(int))

@@ -8,7 +8,7 @@ from separator.stats.whitening import level_free_whitener
 _BLOCK = 32  # samples
 _CONTEXT = 32  # blocks whose median level a click stands out from
 _SUDDEN = 6.0  # times that level
-_ALONE = 3.0  # times what any other channel shows; a source is heard by several
+_ALONE = 5.0  # times what any other channel shows; a source is heard by several
 _TAIL_SECONDS = 0.001  # a click's edge is found; its decay is assumed
 _SHORE = 8  # samples averaged at each end of a bridge, so that it does not prolong their noise
 _FAINT = 0.02  # of the channels' power
@@ -26,14 +26,16 @@ def _sudden(signal: np.ndarray) -> tuple[np.ndarray, float]:
     return at[at < len(signal) - 1], typical
 
 
-def without_clicks(x: np.ndarray, rate: int) -> np.ndarray:
+def without_clicks(x: np.ndarray, rate: int, *, frame: int | None = None) -> np.ndarray:
     """(channels, samples) with a straight line across each click; ``x`` itself if there is none.
 
-    Every channel is bridged at the same samples, so a mixture stays a mixture by the same matrix.
+    Every channel is bridged at the same samples, so a mixture stays a mixture by the same matrix. If ``x``
+    is frames laid end to end, ``frame`` is their length: the jumps between them are no clicks.
     """
     found, typical = zip(*map(_sudden, x), strict=True)
     clicks = []
     for channel, at in enumerate(found):
+        at = at[(at + 1) % (frame or x.shape[1]) > 1]
         bends = np.abs(x[:, at - 1] - 2 * x[:, at] + x[:, at + 1]) / np.array(typical)[:, None]
         at = at[bends[channel] > _ALONE * np.delete(bends, channel, axis=0).max(axis=0, initial=0)]
         if (

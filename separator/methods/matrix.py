@@ -22,6 +22,9 @@ _FINE = 4, 0.08  # narrow tiles find the gaps between a source's partials
 _WHOLE_VALUES = 2**23  # what FastICA sees when its answer is final
 _QUIET = 1e-3  # with less noise in every output, the sources' own floors are worth separating too
 _FAR = 0.03  # allowing for the floor never costs a clean mix this much
+_LOUD_CLICKS = 0.01  # of a channel's power
+_MIXED = 0.05  # with less crosstalk, a drum looks like a click
+_CLICKS = "Some channels click. The clicks did not disturb the fit, but they are still in the stems."
 _LEAST_SIGNAL = 0.02  # of an output's power
 _LEAST_ERROR = 1e-8
 
@@ -159,13 +162,14 @@ def fit_matrix(excerpt: Excerpt, options: Options) -> Solution:
     else:
         stage, error = linear_stage(mixing, found.noise, gains)
 
+    clicks = sketch.clicking and sketch.click_power > _LOUD_CLICKS
     noise_shares = found.noise.mean(axis=1) * reciprocal(sketch.summary.matrix.diagonal())
     return Solution(
         stages=(stage,),
         mics=tuple(mics[order].tolist()),
         shares=shares[order],
         sdr_db=-10 * np.log10(np.clip(error + found.leak[order], _LEAST_ERROR, 1)),
-        warnings=found.warnings,
+        warnings=found.warnings + (_CLICKS,) * (clicks and found.crosstalk > _MIXED),
         details={
             "contrast": options.contrast or "logcosh",
             "iterations": found.ica.iterations[order].tolist(),

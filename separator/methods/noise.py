@@ -38,12 +38,17 @@ def _non_negative(gram: np.ndarray, target: np.ndarray) -> np.ndarray:
     return best
 
 
-def is_incoherent(floor: np.ndarray, samples: np.ndarray) -> np.ndarray:
-    """For each band, whether the channels' floors have no more in common than chance gives them."""
+def coherence(floor: np.ndarray) -> np.ndarray:
+    """For each band, the mean squared correlation between two channels' floors."""
     channels = floor.shape[1]
     scale = np.einsum("bmm->bm", floor) + np.finfo(np.float32).tiny
     squares = floor**2 / scale[:, :, None] / scale[:, None] * (1 - np.eye(channels))
-    return squares.sum(axis=(1, 2)) <= channels * (channels - 1) * (3 / samples + _DOUBT**2)
+    return squares.sum(axis=(1, 2)) / max(channels * (channels - 1), 1)
+
+
+def is_incoherent(floor: np.ndarray, samples: np.ndarray) -> np.ndarray:
+    """For each band, whether the channels' floors have no more in common than chance gives them."""
+    return coherence(floor) <= 3 / samples + _DOUBT**2
 
 
 def _own_tracks(mixing: np.ndarray) -> np.ndarray:
@@ -122,10 +127,12 @@ def sensor_noise(spectra: np.ndarray, mixing: np.ndarray) -> np.ndarray:
     gram = (whitened.transpose(0, 2, 1) @ whitened) ** 2 * most[:, :, None] * most[:, None]
     lean = (_DOUBT + 2 / np.sqrt(samples))[:, None]
     is_mic = np.arange(directions.shape[1]) < channels
-    low, high = _non_negative(gram, 1 - lean * np.stack([is_mic, ~is_mic])[:, None])[..., :channels]
-    low = np.where(_only_hiss(spectra, floor, mixing, edges)[:, None], high, low) * ~_own_tracks(mixing)
+    low, high = (_non_negative(gram, 1 - lean * doubted)[:, :channels] for doubted in (is_mic, ~is_mic))
+    hiss = _only_hiss(spectra, floor, mixing, edges)
+    low[hiss] = high[hiss]
+    low[:, _own_tracks(mixing)] = 0
 
-    clear: np.ndarray = low > _CLEAR
+    clear = low > _CLEAR
     noise = np.zeros((len(floor), channels))
     if max(clear.mean(axis=0).max(), (np.diff(edges) @ clear).max() / bins) >= _EVIDENT:
         low, high = _lasting(low * most[:, :channels]), np.maximum(high, lean) * most[:, :channels]

@@ -10,6 +10,7 @@ from separator.methods.clicks import without_clicks, without_hidden_clicks
 from separator.methods.subspace import count_sources
 from separator.methods.tiles import Tiles, draw_frames, spectra_of
 from separator.stats import Covariance, covariance
+from separator.stats.moments import reciprocal
 
 _FRAMES = 640
 _CLICKING = 1e-3  # about a click a second
@@ -24,21 +25,24 @@ class Sketch:
     summary: Covariance
     samples: np.ndarray  # (channels, samples), thinned
     bridged: float  # the share of the samples that were taken for clicks
+    click_power: float  # the largest share of a channel's power that bridging them took away
 
     @classmethod
     def of(cls, excerpt: Excerpt, frames: int = _FRAMES) -> "Sketch":
         drawn = draw_frames(excerpt, frames)
-        audio = without_clicks(drawn.reshape(len(drawn), -1), excerpt.rate)
+        audio = without_clicks(drawn.reshape(len(drawn), -1), excerpt.rate, frame=drawn.shape[2])
         bridged = float(np.mean(audio[0] != drawn[0].ravel()))
         if bridged > _CLICKING:
             audio = without_hidden_clicks(audio, excerpt.rate)
         summary = covariance(audio)
         if not summary.deviation.any():
             raise InputError("every channel is silent")
+        before = np.einsum("mtw,mtw->mt", drawn, drawn).sum(axis=1, dtype=float) / audio.shape[1]
+        click_power = float(np.max((before - summary.matrix.diagonal()) * reciprocal(before)))
         count, window = drawn.shape[1:]
         drawn = audio.reshape(-1, count, window)
         unshared = drawn[:, :, : window // 2].reshape(len(drawn), -1)  # frames may overlap by half
-        return cls(Tiles(spectra_of(drawn)), summary, thinned(unshared, _SAMPLES), bridged)
+        return cls(Tiles(spectra_of(drawn)), summary, thinned(unshared, _SAMPLES), bridged, click_power)
 
     def count_sources(self) -> int:
         return count_sources(self.tiles, self.summary, self.samples, clicking=self.clicking)

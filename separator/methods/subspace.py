@@ -7,7 +7,7 @@ remains is steady and Gaussian: factor analysis says whether the microphones' ow
 import numpy as np
 
 from separator.methods.fastica import fastica
-from separator.methods.noise import hum_power, is_incoherent
+from separator.methods.noise import coherence, hum_power, is_incoherent
 from separator.methods.tiles import Tiles, floor_samples
 from separator.stats import Covariance, correlation, factor_analysis, max_factors, pca, whitening
 from separator.stats.moments import reciprocal
@@ -18,6 +18,7 @@ _EVENTFUL = 0.01  # the share of a band's tiles that must stand out, besides a f
 _FAINT = 0.003  # of the channels' power: steady sound below this is no source
 _LOUD = 0.1  # steady Gaussian sound above this, and common to the channels, is one
 _CLICK_REMAINS = 3e-5  # of the channels' power: what bridging may leave of the clicks
+_SHARED = 0.15  # the floors' coherence from which steady sound is common to the channels
 _MISFIT = 0.02  # the largest correlation that factors may leave unexplained
 _NOISELESS = 1e-7  # the least noise, as a share of a channel's power, by which channels are weighted
 
@@ -93,8 +94,15 @@ def count_sources(tiles: Tiles, summary: Covariance, samples: np.ndarray, *, cli
             if _factors_fit(summary, factors):
                 return factors
     images = found.unmixing[found.gaussian] @ steady @ summary.matrix * reciprocal(summary.deviation)
-    loud = np.linalg.svd(images, compute_uv=False) ** 2 / len(summary.matrix) > _LOUD / 2
-    return count if hissing else count + int(loud.sum())
+    _, sizes, axes = np.linalg.svd(images, full_matrices=False)
+    powers = (sizes[:, None] * axes) ** 2
+    elsewhere = powers.sum(axis=1) - powers.max(axis=1)  # a channel's own noise lies mostly in that channel
+    shared = (
+        (elsewhere > _LOUD)
+        & (powers.mean(axis=1) > _LOUD / 2)
+        & (np.median(coherence(tiles.floor)) > _SHARED)
+    )
+    return count + int(np.sum(shared | (powers.max(axis=1) > 1 - _LOUD)))
 
 
 def _noise_shares(tiles: Tiles, summary: Covariance, sources: int) -> np.ndarray:
