@@ -1,0 +1,204 @@
+"""model.npz and report.json. The files in stored/v1 were written by the first release: never remake them."""
+
+import io
+import json
+import pkgutil
+import struct
+import zipfile
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+import pytest
+import soundfile as sf
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.lib import format as npy
+
+import separator
+from separator.errors import InputError, OutputError
+from separator.model.stages import Spectral
+from separator.report.record import read_record, write_record
+
+STORED = Path(__file__).parent / "stored" / "v1"
+MODELS = sorted(STORED.glob("*.npz"))
+every_model = pytest.mark.parametrize("path", MODELS, ids=lambda path: path.stem)
+
+
+@pytest.fixture(scope="module")
+def scratch(tmp_path_factory):
+    return tmp_path_factory.mktemp("stored")
+
+
+def edited(path, folder, change):
+    """A copy of a model, written by NumPy after ``change(header, arrays)``."""
+    with np.load(path, allow_pickle=False) as archive:
+        arrays = dict(archive)
+    header = json.loads(arrays.pop("header").item())
+    change(header, arrays)
+    np.savez(folder / "edited.npz", header=json.dumps(header), **arrays)
+    return folder / "edited.npz"
+
+
+@every_model
+def test_a_version_1_model_gives_the_stems_that_it_always_gave(path):
+    audio, stems = (
+        sf.read(STORED / name, dtype="float32")[0].T for name in ("input.flac", f"{path.stem}.flac")
+    )
+    np.testing.assert_allclose(separator.load_model(path).transform(audio), stems, atol=1e-4)
+
+
+def test_every_kind_of_stage_has_a_stored_model():
+    for module in pkgutil.iter_modules(import_module("separator.model").__path__):
+        import_module(f"separator.model.{module.name}")
+    defined = {stage.kind for stage in Spectral.__subclasses__() if stage.__module__.startswith("separator.")}
+    stored = {stage.kind for path in MODELS for stage in separator.load_model(path).stages}
+    assert stored == defined | {"matrix"}
+
+
+@every_model
+def test_saving_gives_the_same_bytes_again(path, tmp_path):
+    separator.save_model(separator.load_model(path), tmp_path / "again.npz")
+    assert (tmp_path / "again.npz").read_bytes() == path.read_bytes()
+
+
+def test_files_that_cannot_be_opened_are_named(tmp_path):
+    with pytest.raises(InputError, match=r"absent\.npz: cannot be read"):
+        separator.load_model(tmp_path / "absent.npz")
+    with pytest.raises(OutputError, match=r"model\.npz: cannot be written"):
+        separator.save_model(separator.load_model(MODELS[0]), tmp_path / "absent" / "model.npz")
+    np.savez(tmp_path / "other.npz", x=np.eye(2))
+    for other in (tmp_path / "other.npz", STORED / "report.json"):
+        with pytest.raises(InputError, match="not a model"):
+            separator.load_model(other)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda h, a: h.update(format_version=2), "newer version"),
+        (lambda h, a: h["stages"][0].update(kind="os:system"), "newer version"),
+        (lambda h, a: h["stages"][0].update(reverb=True), "newer version"),
+        (lambda h, a: h.pop("rate"), "'rate' is missing"),
+        (lambda h, a: h.update(rate="fast"), "'rate' has a value of the wrong kind"),
+        (lambda h, a: h.update(channels=10**9), "channel count is impossible"),
+        (lambda h, a: h.update(used=[0, 1, 3]), "channels that it does not have"),
+        (lambda h, a: h.update(used=[0, 1]), "do not fit each other"),
+        (lambda h, a: h.update(mics=[0]), "one stem a mic"),
+        (lambda h, a: h.update(stages=[]), "0 stages"),
+        (lambda h, a: a.clear(), "'unmixing' is missing"),
+        (lambda h, a: a["0.unmixing"].fill(np.nan), "not all numbers"),
+        (lambda h, a: a.update({"0.unmixing": np.ones(3)}), "its matrix is not one"),
+        (lambda h, a: a.update({"0.unmixing": np.array([print])}), "damaged"),  # a pickle
+    ],
+)
+def test_a_newer_or_inconsistent_model_is_refused(tmp_path, change, cause):
+    with pytest.raises(InputError, match=rf"edited\.npz: .*{cause}"):
+        separator.load_model(edited(STORED / "matrix.npz", tmp_path, change))
+
+
+@every_model
+def test_an_array_cut_along_any_axis_is_refused(path, tmp_path):
+    with np.load(path) as archive:
+        axes = [(name, axis) for name, array in archive.items() for axis in range(array.ndim)]
+        free = [(name, axis) for name in archive if name.endswith(".response") for axis in (0, 3)]
+    for name, axis in set(axes) - set(free):  # a cancelling filter may have any length and bandwidth
+
+        def cut(_, arrays, name=name, axis=axis):
+            arrays[name] = np.delete(arrays[name], 0, axis)
+
+        with pytest.raises(InputError, match="damaged"):
+            separator.load_model(edited(path, tmp_path, cut))
+
+
+@pytest.mark.parametrize("hop", [0, -64, 1, 100, 2**40])
+def test_an_impossible_hop_is_refused(tmp_path, hop):
+    with pytest.raises(InputError, match="damaged"):
+        separator.load_model(
+            edited(STORED / "wiener.npz", tmp_path, lambda h, a: h["stages"][-1].update(hop=hop))
+        )
+
+
+def test_no_claimed_size_is_believed(tmp_path):
+    path, header = tmp_path / "liar.npz", io.BytesIO()
+    npy.write_array_header_1_0(header, {"descr": "<f4", "fortran_order": False, "shape": (10**6, 10**6)})
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("0.unmixing.npy", header.getvalue())
+    with pytest.raises(InputError, match="not of the size that it claims"):
+        separator.load_model(path)
+
+    data = bytearray(path.read_bytes())
+    struct.pack_into("<II", data, data.index(b"PK\1\2") + 20, 2**31, 2**31)
+    path.write_bytes(data)
+    with pytest.raises(InputError, match="claims more than it holds"):
+        separator.load_model(path)
+
+    np.savez_compressed(path, header=np.zeros(10**6))
+    with pytest.raises(InputError, match="compressed"):
+        separator.load_model(path)
+
+
+@settings(max_examples=300)
+@given(st.data())
+def test_a_damaged_model_is_refused_or_is_still_the_same_model(scratch, data):
+    original = (STORED / "matrix.npz").read_bytes()
+    at = data.draw(st.integers(0, len(original) - 1))
+    rest = data.draw(st.sampled_from([original[at + 1 :], b""]))
+    (scratch / "damaged.npz").write_bytes(original[:at] + data.draw(st.binary(max_size=1)) + rest)
+    try:
+        separator.save_model(separator.load_model(scratch / "damaged.npz"), scratch / "again.npz")
+    except InputError as error:
+        assert "damaged.npz" in str(error)
+    else:
+        assert (scratch / "again.npz").read_bytes() == original
+
+
+def test_a_version_1_record_is_read_whole(tmp_path):
+    record = read_record(STORED)
+    assert (record.name, record.rate, record.output_format) == ("soundcheck", 8000, "float")
+    assert [(stem.file, stem.mics) for stem in record.stems] == [
+        ("01-Vocal.wav", (0,)),
+        ("02-Guitar.wav", (1,)),
+        ("03-Bass.wav", (2,)),
+    ]
+    write_record(record, tmp_path)
+    assert json.loads((tmp_path / "report.json").read_bytes()) == json.loads(
+        (STORED / "report.json").read_bytes()
+    )
+
+
+@given(st.text() | st.just("Bj\udcf6rk"))
+def test_a_record_is_strict_json_whatever_its_names_and_figures(scratch, name):
+    record = read_record(STORED)
+    details = {"steps": np.arange(2), "gain": np.float32(0.5), "ratio": np.inf}
+    write_record(
+        replace(record, name=name, diagnostics=replace(record.diagnostics, details=details)), scratch
+    )
+    json.loads((scratch / "report.json").read_text(encoding="utf-8"), parse_constant=pytest.fail)
+    assert read_record(scratch).name == name
+    assert read_record(scratch).diagnostics.details == {"steps": [0, 1], "gain": 0.5, "ratio": None}
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"format_version": 2}, "newer version"),
+        ({"format_version": None}, "no format version"),
+        ({"stems": [{"name": "Vocal"}]}, "'file' is missing"),
+        ({"rate": 0}, "damaged"),
+        ({"tracks": []}, "damaged"),
+        ({"stems": [{"name": "Vocal", "file": "01-Vocal.wav", "rows": [7], "mics": [0]}]}, "damaged"),
+    ],
+)
+def test_a_newer_or_damaged_record_is_refused(tmp_path, change, cause):
+    document = json.loads((STORED / "report.json").read_bytes())
+    (tmp_path / "report.json").write_text(json.dumps(document | change))
+    with pytest.raises(InputError, match=rf"report\.json: .*{cause}"):
+        read_record(tmp_path)
+
+
+def test_a_record_with_a_field_from_a_later_release_is_still_read(scratch):
+    document = json.loads((STORED / "report.json").read_bytes())
+    (scratch / "report.json").write_text(json.dumps(document | {"added_later": [1, 2]}))
+    assert read_record(scratch).stems == read_record(STORED).stems
