@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from matrix_signals import RATE, players, to_16_bits, voices
-from scipy.signal import resample_poly
+from scipy.signal import lfilter, resample_poly
 
 import separator
 from separator.evaluation.metrics import snr
@@ -59,6 +59,13 @@ def test_noise_is_suppressed_and_the_error_is_foretold(kind, sources, mics):
     assert np.mean([q.estimated_sdr_db for q in result.diagnostics.quality]) == pytest.approx(
         found.mean(), abs=3
     )
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_rumble_in_spare_channels_is_no_source(seed):
+    scene = matrix_scene(voices()[:2], RATE, mics=6, seed=seed)
+    rumble = lfilter([1], [1, -0.998], np.random.default_rng(seed).normal(size=scene.mixture.shape))
+    assert len(separate(scene.mixture + 0.1 * rumble * scene.mixture.std() / rumble.std()).stems) == 2
 
 
 def test_hum_is_noise_and_not_more_sources():

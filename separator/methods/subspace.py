@@ -30,7 +30,9 @@ def _least_rising(tiles: Tiles, white: np.ndarray) -> np.ndarray:
     level = np.einsum("bij,ijbt->bt", white.T @ np.linalg.inv(floor) @ white, tiles.covariances) / rank
     samples = floor_samples(frames, tiles.edges)
     sounding = level > (1 + 2 / np.sqrt(rank)) * (1 + 2 * rank / samples[:, None])
-    sounding &= sounding.sum(axis=1, keepdims=True) > _EVENTFUL * frames + 4
+    events = sounding.sum(axis=1, keepdims=True)
+    events[0] //= 6  # coloured noise has most of the lowest band in a bin or two, so chance does more there
+    sounding &= events > _EVENTFUL * frames + 4
     if not sounding.any():
         return white
     weight = sounding * tiles.shares[:, None] / np.einsum("bii->b", floor)[:, None]
