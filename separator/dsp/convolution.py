@@ -26,10 +26,9 @@ def blur(values: np.ndarray, times: int = 1) -> np.ndarray:
 
 def pooled(values: np.ndarray, reach: int) -> np.ndarray:
     """Sums over ``reach`` bins on either side."""
-    running = np.cumsum(values, axis=-1, dtype=float)
-    running = np.concatenate([np.zeros_like(running[..., :1]), running], axis=-1)
-    bins = np.arange(values.shape[-1])
-    return running[..., np.minimum(bins + reach + 1, len(bins))] - running[..., np.maximum(bins - reach, 0)]
+    padded = np.pad(values, [(0, 0)] * (values.ndim - 1) + [(reach + 1, reach)])
+    running = np.cumsum(padded, axis=-1, dtype=float)
+    return running[..., 2 * reach + 1 :] - running[..., : values.shape[-1]]
 
 
 def _padded(x: np.ndarray, before: int, after: int) -> np.ndarray:

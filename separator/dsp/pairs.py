@@ -42,6 +42,19 @@ def add_products(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
 
 
 @kernel
+def inner_product(weights: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """out[m, f] = sum over t of weights[t, m, f] * Re(left[t, m, f] * conj(right[t, m, f]))."""
+    frames, channels, bins = weights.shape
+    sums = np.zeros((channels, bins), np.float32)
+    for t in range(frames):
+        for m in range(channels):
+            total, w, a, b = sums[m], weights[t, m], left[t, m], right[t, m]
+            for f in range(bins):
+                total[f] += w[f] * (a[f].real * b[f].real + a[f].imag * b[f].imag)
+    return sums
+
+
+@kernel
 def invert(matrix: np.ndarray) -> None:
     """Invert complex64 matrices that are near the identity, in place, by Gauss-Jordan elimination.
 
@@ -54,8 +67,9 @@ def invert(matrix: np.ndarray) -> None:
         for k in range(size):
             line = matrix[k, k, start:stop]
             for f in range(len(line)):
-                scale = 1 / max(line[f].real ** 2 + line[f].imag ** 2, _WEAKEST_PIVOT**2)
-                factor[f] = line[f].conjugate() * scale
+                re, im = line[f].real, line[f].imag
+                scale = 1 / max(re * re + im * im, _WEAKEST_PIVOT**2)
+                factor[f] = complex(re * scale, -im * scale)
                 line[f] = 1
             for j in range(size):
                 line = matrix[k, j, start:stop]

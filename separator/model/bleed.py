@@ -1,6 +1,7 @@
 """The two stages that clean close mics: `Cancel` subtracts the bleed, and `Duck` turns down what is left."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import ClassVar
 
 import numpy as np
@@ -13,9 +14,10 @@ from separator.dsp.stft import Framing
 from separator.model.stages import Spectral
 
 _MUTED = 100  # a track is taken as muted where the bleed predicted in it has this many times its power
+_BANDS = (0, 130, 300, 600, 1200)  # first bins; in each band a player is found to play or to rest
 _RINGING = 0.3
 _USUAL, _WORST = 2.0, 300.0  # the residue to allow for while a player plays, and while they rest
-_PLAYING = 0.25  # the share of a frame's power that, standing above the worst residue, shows its player
+_PLAYING = 0.25  # the share of a band's power that, standing above the worst residue, shows its player
 _TINY, _HUGE = np.finfo(np.float32).tiny, np.float32(1e6)
 
 
@@ -30,7 +32,7 @@ class _Unwindowed(Framing):
 
 
 def _spare_muted(tracks: np.ndarray, bleed: np.ndarray) -> None:
-    """Fade the bleed out, in place, around cells of a track that hold none. Both are (..., cells, samples)."""
+    """Fade the bleed out, in place, where a track holds none. Both are (..., cells, samples)."""
     heard, predicted = _MUTED * np.vecdot(tracks, tracks), np.vecdot(bleed, bleed)
     muted = heard < predicted
     if not muted.any():
@@ -111,27 +113,39 @@ def local_power(spectra: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 @kernel
-def _duck(spectra: np.ndarray, level: np.ndarray, residue: np.ndarray, out: np.ndarray) -> None:
-    """Fill ``out`` with all but the first two frames and the last, each bin scaled by its gain."""
-    frames, stems, bins = spectra.shape
-    clear, total = np.zeros((frames, stems), np.float32), np.zeros((frames, stems), np.float32)
-    for t in range(1, frames):
-        for m in range(stems):
-            p, d = level[t, m], residue[t, m]
-            above = whole = np.float32(0)
-            for f in range(bins):
+def _duck(
+    spectra: np.ndarray, level: np.ndarray, residue: np.ndarray, low: int, high: int, out: np.ndarray
+) -> None:
+    """Fill a band of ``out`` with all but the first two frames and the last, each bin scaled by its gain."""
+    frames, stems, _ = spectra.shape
+    for m in range(stems):
+        clear = total = clear_before = total_before = clear_earlier = total_earlier = np.float32(0)
+        for t in range(1, frames):
+            clear_earlier, total_earlier, clear_before, total_before = (
+                clear_before,
+                total_before,
+                clear,
+                total,
+            )
+            p, d = level[t, m][low:high], residue[t, m][low:high]
+            clear = total = np.float32(0)
+            for f in range(len(p)):
                 ratio = min(np.float32(_WORST) * d[f] / (p[f] + _TINY), _HUGE)
-                above += p[f] / (np.float32(1) + ratio * ratio)
-                whole += p[f]
-            clear[t, m], total[t, m] = above, whole
-    for t in range(2, frames - 1):
-        for m in range(stems):
-            above = clear[t - 1, m] + 2 * clear[t, m] + clear[t + 1, m]
-            whole = total[t - 1, m] + 2 * total[t, m] + total[t + 1, m]
-            resting = max(1 - above / (_PLAYING * whole + _TINY), 0.0)
-            weight = np.float32(_USUAL + _WORST * resting * resting)
-            y, p, d, stem = spectra[t, m], level[t, m], residue[t, m], out[t - 2, m]
-            for f in range(bins):
+                clear += p[f] / (np.float32(1) + ratio * ratio)
+                total += p[f]
+            if t < 3:
+                continue
+            playing = (clear_earlier + 2 * clear_before + clear) / (
+                total_earlier + 2 * total_before + total + _TINY
+            )
+            weight = np.float32(_USUAL + _WORST * max(1 - playing / _PLAYING, 0.0) ** 2)
+            y, p, d, stem = (
+                spectra[t - 1, m][low:high],
+                level[t - 1, m][low:high],
+                residue[t - 1, m][low:high],
+                out[t - 3, m][low:high],
+            )
+            for f in range(len(p)):
                 ratio = min(weight * d[f] / (p[f] + _TINY), _HUGE)
                 gain = np.float32(1) / (np.float32(1) + ratio * np.sqrt(ratio))
                 stem[f] = complex(y[f].real * gain, y[f].imag * gain)
@@ -167,5 +181,7 @@ class Duck(Spectral):
     def filter(self, spectra: np.ndarray) -> np.ndarray:
         level, ringing = local_power(spectra)
         stems = np.empty_like(spectra[self.past : -self.future])
-        _duck(spectra, level, mixed(self.residue, ringing), stems)
+        residue = mixed(self.residue, ringing)
+        for low, high in pairwise((*(start for start in _BANDS if start < self.hop), self.hop + 1)):
+            _duck(spectra, level, residue, low, high, stems)
         return stems

@@ -58,7 +58,7 @@ class Paths:
     rounds: list[int]  # spent on each band
 
     def gains(self, window: int) -> tuple[np.ndarray, np.ndarray]:
-        """In a window's bins: the power gain to expect of each path, and the part that the fit left in doubt."""
+        """In a window's bins: the power gain to expect of each path, and the part of it that is in doubt."""
         nearest = np.arange(window // 2 + 1) * 2 * self.blocks.hop // (_FINE * window)
         gains, doubt = self.powers.take(nearest, axis=3, mode="clip")
         return gains, doubt
@@ -76,7 +76,7 @@ def _choose_bands(spectrum: np.ndarray, per_bin: int, total: np.ndarray) -> list
             or (np.vecdot(rest, rest).real <= _EMPTY * total).all()
         ):
             break
-        bands.append(_Band(start, min(plan.bins, window_near(max(top - start, 4 * _OVERLAP))), plan))
+        bands.append(_Band(start, min(plan.bins, window_near(max(1.25 * (top - start), 4 * _OVERLAP))), plan))
         start += bands[-1].bins - _OVERLAP
     return bands
 
@@ -91,7 +91,7 @@ def _join(bands: list[_Band], fits: list[PathFit], blocks: Blocks, seconds: floa
     powers = np.zeros((2, *found.shape, top + 1), np.float32)
     for band, fit in zip(bands, fits, strict=True):
         at = np.arange(_FINE * band.bins + 1) / _FINE
-        rising = 2 * at / _OVERLAP - 0.5 if band.start else at - 0.5  # a mic's offset is its own
+        rising = 2 * at / _OVERLAP - 0.5 if band.start else 1
         fade = np.minimum(rising, 2 * (band.bins - at) / _OVERLAP - 0.5).clip(0, 1).astype(np.float32)
         response[..., _FINE * band.start :][..., : len(at)] += fit.response() * fade
         coarse = np.arange(band.bins + 1) // band.plan.shortening
@@ -100,6 +100,7 @@ def _join(bands: list[_Band], fits: list[PathFit], blocks: Blocks, seconds: floa
             [fit.gains(), fit.doubt()], coarse[skip:], axis=3
         )
     response *= found[..., None]
+    powers *= np.where(found, 1, evidence.clip(max=1))[..., None]
     return Paths(blocks, response[..., : blocks.hop + 1], found, powers, [fit.rounds for fit in fits])
 
 

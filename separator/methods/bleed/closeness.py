@@ -45,7 +45,7 @@ def close_miked(excerpt: Excerpt) -> Closeness:
         frozenset(two) for shift in (1, 2) for two in zip(players, np.roll(players, shift), strict=True)
     }
     pairs = [
-        min(product(*(np.flatnonzero(owners == player) for player in two)), key=contrast.__getitem__)
+        min(product(*(np.flatnonzero(owners == player).tolist() for player in two)), key=contrast.__getitem__)
         for two in rivals
         if len(two) == 2
     ]

@@ -28,7 +28,9 @@ def cancel_stage(response: np.ndarray, fitted: Blocks, hop: int, rate: int, *, l
     bins = response.shape[2] if blocks == fitted else hop + 1
 
     def cut(row: np.ndarray) -> np.ndarray:
-        taps = (fitted.taps(row, blocks.lead, len(at)) * fade).reshape(len(row), partitions, hop)
+        taps = fitted.taps(row, blocks.lead, len(at)) * fade
+        taps -= taps.sum(axis=1, keepdims=True) * (fade / fade.sum())  # a converter's offset does not bleed
+        taps = taps.reshape(len(row), partitions, hop)
         return blocks.response(taps, blocks.lead)[..., :bins].transpose(1, 0, 2)
 
     cells = max(n for n in range(1, max(int(hop / rate / _CELL_SECONDS), 1) + 1) if hop % n == 0)

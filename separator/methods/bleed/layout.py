@@ -69,7 +69,11 @@ class Layout:
         emphasis = np.sqrt(level.mean(axis=0)) + np.finfo(np.float32).tiny
         gain = (gains[..., : level.shape[2]] * emphasis).sum(axis=2) / emphasis.sum(axis=1)
         loop_db = -10 * np.log10(gain * gain.T + 1e-12)
-        near = [pair for pair in combinations(np.flatnonzero(~self.unowned), 2) if loop_db[pair] < _KIT_DB]
+        near = [
+            pair
+            for pair in combinations(np.flatnonzero(~self.unowned).tolist(), 2)
+            if loop_db[pair] < _KIT_DB
+        ]
         struck = _struck(stems, level) if near else np.zeros(len(gain), bool)
         for m, j in near:
             if (struck[m] and struck[j]) or (
@@ -86,7 +90,7 @@ def _holds_only_leftovers(mics: np.ndarray, stems: np.ndarray) -> np.ndarray:
 
 
 def _struck(stems: Excerpt, level: np.ndarray) -> np.ndarray:
-    """Which stems are drums or cymbals: mostly attack, or without pitch and far quicker to rise than to fall."""
+    """Which stems are drums or cymbals: mostly attack, or unpitched and quicker to rise than to fall."""
     tiny = np.finfo(np.float32).tiny
     size = np.sqrt(level)
     outline = (pooled(size, 8) / 17).astype(np.float32) + tiny

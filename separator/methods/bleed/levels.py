@@ -43,7 +43,7 @@ def open_gates(loudness: np.ndarray) -> np.ndarray:
 
 
 def tile(level: np.ndarray, *, bands: int, frames: int = 1) -> np.ndarray:
-    """Power (frames, mics, bins) summed in tiles that widen with frequency, (mics, tiles). Rumble is left out."""
+    """Power (frames, mics, bins) in tiles that widen with frequency, (mics, tiles), without rumble."""
     count, mics, bins = level.shape
     edges = np.unique((32 * np.geomspace(1, 1 + bins / 32, bands + 1)[:-1]).astype(int) - 28)
     tiles = np.add.reduceat(level, np.unique(edges.clip(max=bins - 1)), axis=2)
@@ -130,12 +130,12 @@ class Survey:
         for own, contrast in enumerate(np.where(rivals, self.wide.contrast, np.inf)):
             for other in contrast.argsort()[: min(rivals[own].sum(), _NEIGHBOURS)]:
                 lags = self._arrivals(own, other)
-                if lags.argmax() > self.window // 2 and lags.max() > _CLEAR * lags.mean():
+                if lags.max() > max(_CLEAR * lags.mean(), 3 * lags[: self.window // 2].max()):
                     earliest = max(earliest, self.window - int(lags.argmax()))
         return earliest / self._rate
 
     def _arrivals(self, own: int, other: int) -> np.ndarray:
-        """The power with which what ``own`` hears best reaches ``other`` at each lag; negative lags come last."""
+        """How strongly what ``own`` hears best reaches ``other`` at each lag. Negative lags come last."""
         wide = self.wide
         near, far = (self.level[:, mic] / np.float32(wide.mean[mic]) for mic in (own, other))
         rival = far * np.float32(10 ** ((wide.lead[own, other] - wide.contrast[own, other] / 3) / 10))

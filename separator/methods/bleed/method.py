@@ -21,7 +21,7 @@ from separator.model.stream import Stream
 from separator.options import Options
 
 _DUCK_SECONDS, _SHORTEST_DUCK_SECONDS = 0.093, 0.01
-_GUESS_WEIGHT = 0.3  # a path that moves too much to be fitted still leaks about as its levels say
+_GUESS_WEIGHT = 0.5  # a path that moves too much to be fitted still leaks about as its levels say
 _HARDEST = 30.0  # times the measured residue is ducked at a strength of 2
 _CLEAN = 1e-8  # the error that is reported of a track with no bleed
 
@@ -44,6 +44,18 @@ def _cancelled(excerpt: Excerpt, cancel: Cancel) -> Excerpt:
     stream = Stream([cancel], excerpt.channels, range(excerpt.channels))
     stems = stream.aligned(blocks(ArrayRecording(excerpt.audio, excerpt.rate)))
     return excerpt.with_audio(np.hstack(list(stems)))
+
+
+def _leaked(
+    tracks: Excerpt, stems: Excerpt, expected: np.ndarray, spectrum: np.ndarray, found: np.ndarray
+) -> np.ndarray:
+    """Each source's bleed in each mic, over the mic's own sound. Paths ``found`` share what was removed."""
+    tiny = np.finfo(np.float32).tiny
+    removed = [
+        (x - y).var() / (float(y.var()) + tiny) for x, y in zip(tracks.audio, stems.audio, strict=True)
+    ]
+    scale = np.array(removed) / ((expected * found).sum(axis=1) + tiny)
+    return expected * np.where(found, scale[:, None], 1 / spectrum.sum(axis=1, keepdims=True))
 
 
 def _warnings(layout: Layout) -> tuple[str, ...]:
@@ -90,14 +102,14 @@ def fit_bleed(excerpt: Excerpt, options: Options) -> Solution:
     removed = (layout.rivals & paths.found).astype(np.float32)[..., None]
     gains, doubt = paths.gains(window)
     guess = (_GUESS_WEIGHT * leakage[..., None]).astype(np.float32)
-    residue = coherent_residue(spectra, (gains + guess) * removed)
+    residue = coherent_residue(spectra, (gains + guess) * removed, np.fft.rfftfreq(window, 1 / rate))
 
     spectrum = power(spectra).sum(axis=0, dtype=float) + np.finfo(np.float32).tiny
-    own, leaked = spectrum.sum(axis=1), (gains * spectrum).sum(axis=2) * layout.rivals
+    leaked = _leaked(excerpt, stems, (gains * spectrum).sum(axis=2) * layout.rivals, spectrum, paths.found)
     subtracted = min(options.strength, 1)
-    error = ((residue + doubt * removed) * spectrum).sum(axis=(1, 2)) * subtracted**2
-    error += (leaked * (1 - subtracted * paths.found) ** 2).sum(axis=1)
-    heard = leaked + np.diag(own)
+    left = ((residue + doubt * removed) * spectrum).sum(axis=(1, 2)) / spectrum.sum(axis=1)
+    error = subtracted**2 * left + (leaked * (1 - subtracted * paths.found) ** 2).sum(axis=1)
+    heard = leaked + np.eye(mics)
 
     ratio = (scale[:, None] / scale)[..., None]
     stages: tuple[Stage, ...] = (replace(cancel, response=cancel.response * (subtracted * ratio)),)
@@ -110,7 +122,7 @@ def fit_bleed(excerpt: Excerpt, options: Options) -> Solution:
         stages=stages,
         mics=tuple(range(mics)),
         shares=(heard / heard.sum(axis=1, keepdims=True)).T,
-        sdr_db=-10 * np.log10(error / own + _CLEAN),
+        sdr_db=-10 * np.log10(error + _CLEAN),
         warnings=_warnings(layout),
         details={
             "groups": layout.groups,

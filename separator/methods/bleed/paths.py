@@ -10,30 +10,22 @@ that does not exist shrinks to nothing.
 import numpy as np
 
 from separator.dsp.convolution import Blocks, SineFraming, blur, pooled, power
-from separator.dsp.pairs import invert, mixed, products
-from separator.dsp.steering import kernel
+from separator.dsp.pairs import inner_product, invert, mixed, products
 
 _DECAY_SECONDS = 0.05  # of a path's power, to 1/e
 _RINGING = 0.3  # the share of a frame's power that its bleed carries into the next
 _FLOOR = 1e-5  # of a mic's mean power in the band
 _FIRST_MISFIT, _LAST_MISFIT, _COOLING = 1.5, 0.1, 0.6  # the part of the bleed taken to remain, by round
 _BLIND_ROUNDS = 2  # before the prior starts to follow the evidence
+_LOOSEST = 100  # times its first guess, the most that a path's prior may grow
 _POOL = 64  # bins on either side that share a path's prior
 
 
-@kernel
 def _inner_products(weights: np.ndarray, target: np.ndarray, u: np.ndarray, v: np.ndarray) -> np.ndarray:
-    """The weighted sums over frames of target.u, target.v, u.u, u.v and v.v: (5, channels, bins)."""
-    frames, channels, bins = weights.shape
-    sums = np.zeros((5, channels, bins), np.float32)
-    for t in range(frames):
-        for m in range(channels):
-            w, a, b, c = weights[t, m], target[t, m], u[t, m], v[t, m]
-            for row, (left, right) in enumerate(((a, b), (a, c), (b, b), (b, c), (c, c))):
-                total = sums[row, m]
-                for f in range(bins):
-                    total[f] += w[f] * (left[f].real * right[f].real + left[f].imag * right[f].imag)
-    return sums
+    """target.u, target.v, u.u, u.v and v.v, stacked."""
+    return np.array(
+        [inner_product(weights, a, b) for a, b in ((target, u), (target, v), (u, u), (u, v), (v, v))]
+    )
 
 
 def _best_mix(sums: np.ndarray) -> np.ndarray:
@@ -113,7 +105,7 @@ class PathFit:
         return self.gains() * ((1 - self._settled) * self._decay).sum(axis=0) / self._decay.sum()
 
     def evidence(self) -> np.ndarray:
-        """That each path exists, (mics, sources): its taps' power over their noise, times their share of the guess.
+        """That each path exists: its taps' power over their noise, times their power over the first guess.
 
         Parts in time and in tune pass the first test by chance, but explain little of the other's level.
         """
@@ -190,7 +182,7 @@ class PathFit:
             count.sum(axis=2, keepdims=True) + 1e-3
         )
         local = (pooled(found, _POOL) + 10 * overall) / (pooled(count, _POOL) + 10)
-        self._prior = np.clip(local, 1e-8 * self._guess, 100 * self._guess).astype(np.float32)
+        self._prior = np.clip(local, 1e-8 * self._guess, _LOOSEST * self._guess).astype(np.float32)
 
 
 def _by_pair(segments: np.ndarray) -> np.ndarray:
