@@ -19,7 +19,7 @@ _NEGLIGIBLE = 3e-5  # nor is a band fitted further once no stem changes by this 
 _FEWEST_ROUNDS = 3
 _EARLY_SECONDS = 0.008  # any bleed may come this long before its source, as after a converter's delay
 # The evidence that shows bleed in a mic at all. Chance gathers less in a short clip, and so does bleed.
-_BLEEDS, _BLEEDS_SECONDS = (1.5, 8.0), (3.0, 20.0)
+_BLEEDS, _BLEEDS_SECONDS = (1.5, 8.0, 20.0), (3.0, 20.0, 60.0)
 _FURTHER = 1 / 8  # the part of that which then shows each further path into the mic
 
 
@@ -83,9 +83,10 @@ def _choose_bands(spectrum: np.ndarray, per_bin: int, total: np.ndarray) -> list
 
 def _join(bands: list[_Band], fits: list[PathFit], blocks: Blocks, seconds: float) -> Paths:
     """Cross-fade the bands, and drop the paths that chance explains."""
-    evidence = np.max([fit.evidence() for fit in fits], axis=0)
-    evidence /= np.interp(seconds, _BLEEDS_SECONDS, _BLEEDS)
-    found = (evidence > _FURTHER) & (evidence.max(axis=1, keepdims=True) > 1)
+    by_band = np.array([fit.evidence() for fit in fits]) / np.interp(seconds, _BLEEDS_SECONDS, _BLEEDS)
+    evidence, best_two = by_band.max(axis=0), np.sort(by_band.max(axis=2), axis=0)[-2:]
+    # Two parts in unison can look like bleed in one band. Real bleed shows in several.
+    found = (evidence > _FURTHER) & (best_two.prod(axis=0) > 1)[:, None]
     top = bands[-1].start + bands[-1].bins
     response = np.zeros((*found.shape, _FINE * top + 1), np.complex64)
     powers = np.zeros((2, *found.shape, top + 1), np.float32)

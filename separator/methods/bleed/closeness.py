@@ -37,7 +37,8 @@ def close_miked(excerpt: Excerpt) -> Closeness:
     owners, players = layout.owners.copy(), np.unique(layout.owners[~layout.unowned])
     if len(players) < 2:
         return Closeness(len(players), 0.0, -_ENOUGH_DB[0])
-    for mic in np.flatnonzero(layout.unowned):  # the middle of a row of shared mics shows how near they are
+    # The middle of a row of shared mics has nothing of its own, but shows how near the others are.
+    for mic in np.flatnonzero(layout.unowned & ~survey.narrow.silent):
         owners[mic] = players[contrast[mic, players].argmin()]
 
     # Each player against the next two, by the two mics of theirs that differ least.

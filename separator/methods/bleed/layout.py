@@ -28,8 +28,8 @@ class Layout:
     """
 
     def __init__(self, levels: Levels, groups: Iterable[Sequence[int]] = ()) -> None:
-        remaining = list(range(len(levels.mean)))
-        self.owners, self._empty = np.array(remaining), np.zeros(len(remaining), bool)
+        self.owners, self._empty = np.arange(len(levels.mean)), levels.silent.copy()
+        remaining = np.flatnonzero(~levels.silent).tolist()
         for group in filter(None, groups):
             self._unite(*group)
         while len(remaining) > 1:  # set aside mics that add nothing new, the least new first

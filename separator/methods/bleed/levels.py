@@ -55,6 +55,7 @@ class Levels:
 
     Attributes
     ----------
+    silent : (mics,), true of those that hold nothing at all
     mean : (mics,) power
     lead : (mics, mics), in dB, by how much the row can lead the column
     contrast : the lead both ways
@@ -62,7 +63,8 @@ class Levels:
 
     def __init__(self, level: np.ndarray, *, bands: int, frames: int = 1) -> None:
         tiles = tile(level, bands=bands, frames=frames)
-        self.mean = tiles.mean(axis=1, dtype=float) + np.finfo(np.float32).tiny
+        self.silent = ~tiles.any(axis=1)
+        self.mean = np.where(self.silent, 1, tiles.mean(axis=1, dtype=float))
         tiles = tiles / self.mean[:, None]
         self._db, self._weights = 10 * np.log10(tiles + _FLOOR), np.sqrt(tiles)
         self._open = np.logical_and.reduceat(open_gates(level.sum(axis=2)), np.arange(0, len(level), frames))
@@ -83,7 +85,7 @@ class Levels:
         if not self._open.all():
             while_open = self._leads(self._open.T.repeat(self._db.shape[1] // len(self._open), axis=1))
             lead = np.minimum(lead, np.maximum(while_open, _GATED_CONTRAST_DB - lead.T))
-        return 10 ** (-lead.T / 10) * self.mean[:, None] / self.mean
+        return (10 ** (-lead.T / 10) * self.mean[:, None] / self.mean).clip(1e-10, 1e4)
 
     def novelty(self, mic: int, others: list[int]) -> float:
         """How far a mic rises above the loudest bleed that the others can account for, in dB."""

@@ -8,7 +8,8 @@ from separator.dsp.threads import spans, thread_map
 from separator.model.bleed import local_power
 
 _APART = 2  # frames that share no samples
-_POOL = 64  # bins on either side
+_POOL = 32  # bins on either side
+_BEYOND = 1e-3  # of the bleed comes too late for the filters, and so shows no coherence either
 _TEMPER = 0.3  # of the bleed; without it, moments of little residue would outweigh the rest
 _BLURRED_HZ = (700, 2800)  # from the first to the second, movement comes to hide half the residue's coherence
 _LOPSIDED = (
@@ -39,4 +40,5 @@ def coherent_residue(stems: np.ndarray, gains: np.ndarray, hertz: np.ndarray) ->
     spectrum = pooled(power(stems).sum(axis=0), _POOL) + 1e-9
     expected = gains * spectrum / spectrum[:, None]
     blame = np.minimum(_LOPSIDED * expected / (expected + expected.transpose(1, 0, 2) + 1e-30), 1)
-    return (gains * np.minimum(fraction * blame * blurred, 1)).astype(np.float32)
+    blame[..., :2] = 0  # a converter's offset is its own
+    return (gains * np.minimum((fraction * blurred + _BEYOND) * blame, 1)).astype(np.float32)
