@@ -79,11 +79,16 @@ def test_the_leakage_picture_is_the_true_one():
     )
 
 
-def test_preamp_gain_polarity_and_offset_change_nothing():
+def test_preamp_gain_and_polarity_change_nothing():
     gains = np.array([[1e-3], [-1], [20]], np.float32)
-    stems = clean((session().mixture + 0.005) * gains).stems / gains - 0.005
-    inner = between(1, SECONDS - 1)
-    assert snr(stems[:, inner], usual().stems[:, inner]).min() > 45
+    assert snr(clean(session().mixture * gains).stems / gains, usual().stems).min() > 70
+
+
+def test_a_converter_offset_stays_in_its_track():
+    scene, offsets, inner = session(), np.array([[0.005], [0], [-0.002]], np.float32), between(1, SECONDS - 1)
+    stems = (clean(scene.mixture + offsets).stems - offsets)[:, inner]
+    expected = snr(usual().stems[:, inner], scene.truth[:, inner])
+    np.testing.assert_allclose(snr(stems, scene.truth[:, inner]), expected, atol=1)
 
 
 def test_the_same_input_gives_the_same_stems():

@@ -138,7 +138,7 @@ def _duck(
             playing = (clear_earlier + 2 * clear_before + clear) / (
                 total_earlier + 2 * total_before + total + _TINY
             )
-            weight = np.float32(_USUAL + _WORST * max(1 - playing / _PLAYING, 0.0) ** 2)
+            weight = np.float32(_USUAL + _WORST * max(1 - float(playing) / _PLAYING, 0.0) ** 2)
             y, p, d, stem = (
                 spectra[t - 1, m][low:high],
                 level[t - 1, m][low:high],

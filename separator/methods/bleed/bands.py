@@ -55,7 +55,7 @@ class Paths:
     response: np.ndarray  # A - I of the paths found, in the bins of the blocks up to the top of the last band
     found: np.ndarray  # (mics, sources): whether the evidence shows a path
     powers: np.ndarray  # `PathFit.gains` and `PathFit.doubt`, stacked, in bins `_FINE` times as wide
-    rounds: list[int]  # spent on each band
+    rounds: int  # over all bands
 
     def gains(self, window: int) -> tuple[np.ndarray, np.ndarray]:
         """In a window's bins: the power gain to expect of each path, and the part of it that is in doubt."""
@@ -81,16 +81,27 @@ def _choose_bands(spectrum: np.ndarray, per_bin: int, total: np.ndarray) -> list
     return bands
 
 
+def _analyse(audio: np.ndarray, cell: int) -> tuple[np.ndarray, np.ndarray]:
+    """One spectrum of each whole track, and `open_gates` for every ``cell`` samples."""
+    spectra = thread_map(lambda rows: np.fft.rfft(audio[rows], norm="ortho"), spans(len(audio), 4))
+    return np.vstack(spectra), open_gates(audio.reshape(len(audio), -1, cell).var(axis=2).T)
+
+
+def _band_signal(spectrum: np.ndarray, bins: int) -> np.ndarray:
+    """The signals of the lowest ``bins``, at the lowest rate that holds them."""
+    return np.fft.irfft(spectrum[:, : bins + 1], 2 * bins, norm="ortho")
+
+
 def _join(bands: list[_Band], fits: list[PathFit], blocks: Blocks, seconds: float) -> Paths:
     """Cross-fade the bands, and drop the paths that chance explains."""
     by_band = np.array([fit.evidence() for fit in fits]) / np.interp(seconds, _BLEEDS_SECONDS, _BLEEDS)
     evidence, best_two = by_band.max(axis=0), np.sort(by_band.max(axis=2), axis=0)[-2:]
     # Two parts in unison can look like bleed in one band. Real bleed shows in several.
     found = (evidence > _FURTHER) & (best_two.prod(axis=0) > 1)[:, None]
-    top = bands[-1].start + bands[-1].bins
+    top = max(band.start + band.bins for band in bands)
     response = np.zeros((*found.shape, _FINE * top + 1), np.complex64)
     powers = np.zeros((2, *found.shape, top + 1), np.float32)
-    for band, fit in zip(bands, fits, strict=True):
+    for band, fit in sorted(zip(bands, fits, strict=True), key=lambda pair: pair[0].start):
         at = np.arange(_FINE * band.bins + 1) / _FINE
         rising = 2 * at / _OVERLAP - 0.5 if band.start else 1
         fade = np.minimum(rising, 2 * (band.bins - at) / _OVERLAP - 0.5).clip(0, 1).astype(np.float32)
@@ -102,7 +113,7 @@ def _join(bands: list[_Band], fits: list[PathFit], blocks: Blocks, seconds: floa
         )
     response *= found[..., None]
     powers *= np.where(found, 1, evidence.clip(max=1))[..., None]
-    return Paths(blocks, response[..., : blocks.hop + 1], found, powers, [fit.rounds for fit in fits])
+    return Paths(blocks, response[..., : blocks.hop + 1], found, powers, sum(fit.rounds for fit in fits))
 
 
 def fit_paths(excerpt: Excerpt, leakage: np.ndarray, earliest: float) -> Paths:
@@ -110,24 +121,19 @@ def fit_paths(excerpt: Excerpt, leakage: np.ndarray, earliest: float) -> Paths:
 
     ``earliest`` is the time, in seconds, by which bleed is known to come before its source.
     """
-    mics, samples = excerpt.audio.shape
+    samples = excerpt.audio.shape[1]
     window = window_near(_WINDOW_SECONDS * excerpt.rate)
     blocks = Blocks(_FINE * window // 2)
     length = -(-(samples + blocks.hop // 2) // (2 * blocks.hop)) * 2 * blocks.hop
     per_bin = length // window
 
-    audio = np.pad(excerpt.audio, ((0, 0), (0, length - samples)))
-    spectrum = np.vstack(thread_map(lambda rows: np.fft.rfft(audio[rows], norm="ortho"), spans(mics, 4)))
-    heard = open_gates(audio.reshape(mics, -1, window // 8).var(axis=2).T)
+    spectrum, heard = _analyse(np.pad(excerpt.audio, ((0, 0), (0, length - samples))), window // 8)
     total = np.vecdot(spectrum, spectrum).real
 
     def fit(band: _Band) -> PathFit:
-        part = np.zeros((mics, band.bins * per_bin + 1), np.complex64)
-        lower = spectrum[:, band.start * per_bin :][:, : part.shape[1]]
-        part[:, : lower.shape[1]] = lower
         rate = 2 * band.bins * excerpt.rate / window
         paths = PathFit(
-            np.fft.irfft(part, norm="ortho"),
+            _band_signal(spectrum[:, band.start * per_bin :], band.bins * per_bin),
             rate,
             leakage,
             heard,
@@ -136,8 +142,11 @@ def fit_paths(excerpt: Excerpt, leakage: np.ndarray, earliest: float) -> Paths:
             taps=4 * band.bins // min(band.plan.shortening, 2),
             early=int(max(_EARLY_SECONDS, 1.4 * earliest) * rate) + 1,
         )
-        paths.run(_FEWEST_ROUNDS, band.plan.rounds, _NEGLIGIBLE * total / part.shape[1])
+        paths.run(_FEWEST_ROUNDS, band.plan.rounds, _NEGLIGIBLE * total / (band.bins * per_bin))
         return paths
 
     bands = _choose_bands(spectrum, per_bin, total)
+    bands = (
+        bands[3:4] + bands[:3] + bands[4:]
+    )  # the two widest far apart, so that they do not add up in memory
     return _join(bands, thread_map(fit, bands), blocks, excerpt.seconds)

@@ -28,7 +28,7 @@ class Layout:
     """
 
     def __init__(self, levels: Levels, groups: Iterable[Sequence[int]] = ()) -> None:
-        self.owners, self._empty = np.arange(len(levels.mean)), levels.silent.copy()
+        self.owners, self._empty = np.arange(len(levels.mean)), np.array(levels.silent)
         remaining = np.flatnonzero(~levels.silent).tolist()
         for group in filter(None, groups):
             self._unite(*group)

@@ -150,8 +150,10 @@ class PathFit:
 
         correlation = products(blocks.embed(framing.backward(stems * weights)), stem_blocks)
         gradient = blocks.taps(correlation, self._early, len(self._onset)) * (2 * blocks.hop * self._onset)
+        del correlation
         lagged = [products(weights[lag:], level) for lag in range(len(self._segments))]
         curvature, precision = blur(np.array(lagged)) * framing.hop, 1 / (self._prior * self._decay)
+        del level, lagged
         scale = self._allowed / (curvature + precision)
         self._settled = curvature * scale
         taps = self._to_taps((self._to_segments(gradient) - self._segments * precision) * scale) * self._onset
