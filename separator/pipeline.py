@@ -3,14 +3,15 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from separator.audio.excerpt import read_excerpt
 from separator.audio.recording import Recording, channel_count
-from separator.diagnostics import ChannelStatus, Diagnostics, StemQuality
+from separator.diagnostics import Diagnostics, StemQuality
+from separator.dsp.threads import single_threaded_blas
 from separator.errors import InputError
 from separator.methods.channels import channels_to_use, check_size, live_channels, live_groups
-from separator.methods.selection import choose, fit_method
+from separator.methods.drift import judge
+from separator.methods.selection import choose, solve
 from separator.model import Model
 from separator.options import Options
 
@@ -24,15 +25,18 @@ class Fitted:
 def fit_recording(recording: Recording, options: Options) -> Fitted:
     """Fit a model to a take. Raises `InputError` with the cause; the caller adds the file's name."""
     check_size(recording, options)
-    with threadpool_limits(1):
+    with single_threaded_blas():
         whole = read_excerpt(recording)
         statuses = channels_to_use(whole, options)
         used = live_channels(statuses, options)
         excerpt = whole.select(used)
         choice = choose(excerpt, options)
         if choice.method == "bleed":
-            options = replace(options, groups=live_groups(recording, options, used))
-        solution = fit_method(choice.method, excerpt, options)
+            options = replace(options, sources=None, groups=live_groups(recording, options, used))
+        solution = solve(choice, excerpt, options)
+
+    shares = np.zeros((len(solution.mics), whole.channels))
+    shares[:, used] = solution.shares
     model = Model(
         method=choice.method,
         rate=recording.rate,
@@ -40,19 +44,23 @@ def fit_recording(recording: Recording, options: Options) -> Fitted:
         used=used,
         mics=tuple(used[mic] for mic in solution.mics),
         stages=solution.stages,
-    )
-    shares = np.zeros((len(model.mics), model.channels))
-    shares[:, used] = solution.shares
-    diagnostics = Diagnostics(
-        method=choice.method,
-        reason=choice.reason,
-        channels=statuses,
-        quality=tuple(map(StemQuality.of, solution.sdr_db.tolist())),
+        sdr_db=tuple(solution.sdr_db.astype(float).round(1).tolist()),
         leakage_db=tuple(map(tuple, (10 * np.log10(shares.clip(1e-9, 1))).round(1).tolist())),
-        warnings=choice.warnings + solution.warnings,
-        details=solution.details,
+        sharing=solution.sharing,
     )
-    return Fitted(model, diagnostics)
+    quality = tuple(map(StemQuality.of, model.sdr_db))
+    return Fitted(
+        model,
+        Diagnostics(
+            choice.method,
+            choice.reason,
+            statuses,
+            quality,
+            model.leakage_db,
+            solution.warnings,
+            solution.details,
+        ),
+    )
 
 
 def check_model(model: Model, recording: Recording) -> Diagnostics:
@@ -63,11 +71,5 @@ def check_model(model: Model, recording: Recording) -> Diagnostics:
             f"it has {channels} channels at {recording.rate} Hz, but the model was fitted on "
             f"{model.channels} at {model.rate} Hz. Use `separator separate` to fit a new one."
         )
-    n = len(model.mics)
-    return Diagnostics(
-        model.method,
-        "A stored model.",
-        (ChannelStatus("live"),) * channels,
-        (StemQuality.of(20),) * n,
-        ((0.0,) * channels,) * n,
-    )
+    with single_threaded_blas():
+        return judge(model, read_excerpt(recording))

@@ -13,12 +13,16 @@ _TINY = np.float32(1e-20)
 
 
 @kernel
-def steer(planes: np.ndarray, unmixing: np.ndarray, weights: np.ndarray, blur: np.ndarray) -> None:
+def steer(
+    planes: np.ndarray, unmixing: np.ndarray, weights: np.ndarray, blur: np.ndarray, prior: float
+) -> None:
     """One sweep over every bin, in place. Each output ends at unit weighted power.
 
     unmixing is complex64 (bins, channels, channels), and weights (bins, channels, frames) the inverse of
     each output's modelled variance. The fit pretends that every input also holds noise of power ``blur``
-    (bins, frames), so it cannot lean on differences between directions that are finer than that.
+    (bins, frames), so it cannot lean on differences between directions that are finer than that. It
+    also pays ``prior`` times the log of each row's squared length, which draws the rows towards right angles
+    where the data cannot tell the sources apart, and costs little where it can.
     """
     bins, channels, _, frames = planes.shape
     loading = np.empty(channels, np.float32)
@@ -28,7 +32,10 @@ def steer(planes: np.ndarray, unmixing: np.ndarray, weights: np.ndarray, blur: n
             total = np.float32(0)
             for t in range(frames):
                 total += weights[f, n, t] * blur[f, t]
-            loading[n] = total
+            length = _TINY
+            for m in range(channels):
+                length += w[n, m].real ** 2 + w[n, m].imag ** 2
+            loading[n] = total + prior * frames / length
         for k in range(channels):
             kr, ki = planes[f, k, 0], planes[f, k, 1]
             for turn in range(1, channels + 1):

@@ -7,8 +7,11 @@ import os
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeVar
+
+from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -27,6 +30,16 @@ def cores() -> int:
 def _pool(_process: int) -> ThreadPoolExecutor:
     """Keyed by process, since a forked child inherits a pool without its threads."""
     return ThreadPoolExecutor(min(cores(), 8), _NAME)
+
+
+_libraries = cache(
+    ThreadpoolController
+)  # looking for them is slow, and unsafe beside another thread's import
+
+
+def single_threaded_blas() -> AbstractContextManager[Any]:
+    """Keeps BLAS from competing with the pool, and its sums from depending on the number of cores."""
+    return _libraries().limit(limits=1)
 
 
 def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:

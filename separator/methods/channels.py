@@ -6,6 +6,7 @@ from separator.audio.excerpt import Excerpt
 from separator.audio.recording import Recording, channel_count
 from separator.diagnostics import ChannelStatus
 from separator.errors import InputError
+from separator.methods.screening import screen
 from separator.options import Options
 
 _LEAST_SECONDS = 0.25
@@ -33,10 +34,6 @@ def channels_to_use(excerpt: Excerpt, options: Options) -> tuple[ChannelStatus, 
     if not np.ptp(excerpt.audio, axis=1).any():
         raise InputError("it is silent: no channel holds any sound")
     if options.channels is None:
-        try:
-            from separator.methods.screening import screen
-        except ImportError:
-            return (ChannelStatus("live"),) * excerpt.channels
         return screen(excerpt)
     return tuple(
         ChannelStatus("live" if channel in options.channels else "excluded")

@@ -1,41 +1,79 @@
-"""Choosing a method from the audio."""
+"""Choosing a method from the audio, and running it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pkgutil import resolve_name
+from typing import Any
+
+import numpy as np
 
 from separator.audio.excerpt import Excerpt
 from separator.methods.mixture import mixture_kind
 from separator.methods.solution import Solution
+from separator.model.stages import Matrix
 from separator.options import Options
 
-# Named, not imported: a matrix mix should not wait for the compiler that the other two load.
-_FITS = {
-    "fastica": "separator.methods.matrix:fit_matrix",
-    "room": "separator.methods.room:fit_room",
-    "bleed": "separator.methods.bleed:fit_bleed",
-}
+_DELAYS = 0.002  # imaginary coherence between channels that no matrix gives
+_CROWDED = "It looks like a finished mix, with more instruments than channels, which cannot be separated."
 
 
 @dataclass(frozen=True)
 class Choice:
     method: str
-    reason: str
-    warnings: tuple[str, ...] = ()
+    reason: str  # one plain sentence
+    mismatch: str | None = None  # why the method cannot work on this audio
+    untouched: bool = False  # no method can help, so the tracks are handed back as they are
+
+
+def _load(name: str) -> Any:
+    """Imported on use: a matrix mix should not wait for the compiler that the other methods load."""
+    return resolve_name(f"separator.methods.{name}")
+
+
+def _forced_fastica(excerpt: Excerpt) -> str | None:
+    found = mixture_kind(excerpt)
+    if found.kind == "acoustic" and found.imaginary > _DELAYS:
+        return (
+            "These microphones hear delays and echoes, which FastICA cannot undo. Leave the method on auto."
+        )
+    return _CROWDED if found.kind == "crowded" else None
 
 
 def choose(excerpt: Excerpt, options: Options) -> Choice:
-    """The method for this excerpt, and why in one sentence."""
-    if options.forced_method:
-        return Choice(options.forced_method, f"The options ask for {options.forced_method}.")
-    if mixture_kind(excerpt).kind != "acoustic":
-        return Choice("fastica", "Every source reaches all channels at the same instant.")
-    from separator.methods.bleed import close_miked
+    """The method for this excerpt, and why."""
+    if method := options.forced_method:
+        mismatch = _forced_fastica(excerpt) if method == "fastica" else None
+        return Choice(method, f"The options ask for the {method} method.", mismatch)
+    kind = mixture_kind(excerpt).kind
+    if kind == "crowded" and not options.sources:
+        return Choice(
+            "bleed",
+            "No method can separate more instruments than there are channels, so the tracks are unchanged.",
+            f"{_CROWDED} Give the microphones' own tracks, or try --method fastica to hear how far it gets.",
+            untouched=True,
+        )
+    if kind != "acoustic":
+        return Choice(
+            "fastica",
+            "Every source reaches all channels at the same instant, as in a mix made on a desk.",
+            _CROWDED if kind == "crowded" else None,
+        )
+    if options.sources in (None, excerpt.channels) and _load("bleed:close_miked")(excerpt):
+        return Choice(
+            "bleed", "The microphones are close to players of their own, and hear the others as bleed."
+        )
+    return Choice("room", "The microphones share their sources, and hear them with delays and echoes.")
 
-    if not options.sources and close_miked(excerpt):
-        return Choice("bleed", "Each microphone is close to a player of its own.")
-    return Choice("room", "The microphones share their sources, with delays and echoes.")
 
-
-def fit_method(method: str, excerpt: Excerpt, options: Options) -> Solution:
-    solution: Solution = resolve_name(_FITS[method])(excerpt, options)
-    return solution
+def solve(choice: Choice, excerpt: Excerpt, options: Options) -> Solution:
+    """Fit the chosen method. A method's own estimate of its result counts only on audio that suits it."""
+    if choice.untouched:
+        same = np.eye(excerpt.channels, dtype=np.float32)
+        solution = Solution(stages=(Matrix(same),), mics=tuple(range(len(same))), shares=same, sdr_db=same[0])
+    else:
+        fits = {"fastica": "matrix:fit_matrix", "room": "room:fit_room", "bleed": "bleed:fit_bleed"}
+        solution = _load(fits[choice.method])(excerpt, options)
+    if choice.mismatch is None:
+        return solution
+    return replace(
+        solution, sdr_db=np.zeros(len(solution.mics)), warnings=(choice.mismatch, *solution.warnings)
+    )

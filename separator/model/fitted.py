@@ -22,7 +22,9 @@ class Model:
     used : the input channels that the first stage sees
     mics : for each output, the input channel whose level and polarity it has; ascending
     stages : the filters, in order
-    dependence : what the outputs still shared on the fitted take, from 0 to 1; other takes are held to it
+    sdr_db : each output's estimated SDR on the fitted take
+    leakage_db : for each output, its share of each input channel's power on the fitted take
+    sharing : sets of outputs that are meant to hold the same sound, such as two mics on a piano
     """
 
     method: str
@@ -31,7 +33,9 @@ class Model:
     used: tuple[int, ...]
     mics: tuple[int, ...]
     stages: tuple[Stage, ...]
-    dependence: float = 0.0
+    sdr_db: tuple[float, ...] = ()
+    leakage_db: tuple[tuple[float, ...], ...] = ()
+    sharing: tuple[tuple[int, ...], ...] = ()
 
     def stream(self) -> Stream:
         """A new stream for live audio."""

@@ -1,6 +1,6 @@
 """Running a model's stages on audio as it arrives. Offline separation is this stream, less its delay."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -60,7 +60,7 @@ class Stream:
         self.latency = sum(stage.latency for stage in stages)
         self._channels = channels
         self._used = slice(None) if list(used) == list(range(channels)) else list(used)
-        self._runners = [
+        self._runners: list[Callable[[np.ndarray], np.ndarray]] = [
             s.unmixing.__matmul__ if isinstance(s, Matrix) else _SpectralRunner(s) for s in stages
         ]
         self._ready = np.zeros((stages[-1].outputs, self.latency), np.float32)

@@ -1,8 +1,8 @@
 """Permutation repair: which component of each bin belongs to which source.
 
 Neighbouring bins are matched first and pooled into narrow bands. Bands are then matched to all other bands
-at once, by three cues: when a component leads its bin (after Sawada, Araki and Makino, 2007), where it comes
-from, and the few far bands that rise and fall just as it does, which for an instrument are its other partials.
+at once, by four cues: when a component leads its bin, where it comes from, how loud it is beside the others,
+and the few far bands that rise and fall just as it does, which for an instrument are its other partials.
 """
 
 import numpy as np
@@ -14,7 +14,7 @@ _NARROWEST_HZ, _BANDS_PER_NEPER = 8.0, 60
 _MOST_NODES = 2000  # bands times components; the affinity has the square of this
 _MEMORY = 0.7
 _NEAR_DIRECTION, _DIRECTION, _DIRECTION_HZ = 0.2, 0.5, 500.0
-_PARTIALS, _LEVEL = 30.0, 0.02
+_PARTIALS, _NEAR_LEVEL, _LEVEL = 30.0, 1.5, 0.02
 _TINY = np.float32(1e-20)
 
 
@@ -90,6 +90,7 @@ def _affinity(lead: np.ndarray, direction: np.ndarray, power: np.ndarray, centre
     affinity = by_distance(far, _PARTIALS * np.sqrt(near))
     affinity += by_distance(similar(neighbours), near)
     affinity += by_distance(similar(direction * clarity), _DIRECTION * close)
+    affinity += by_distance(similar(np.sqrt(share * count)), _NEAR_LEVEL * near * near)
     return affinity.reshape(bands, count, bands, count)
 
 
@@ -106,7 +107,10 @@ def source_order(power: np.ndarray, mixing: np.ndarray, hertz: float) -> np.ndar
         cuts = edges[bands.start : bands.stop + 1]
         part, direction = power[cuts[0] : cuts[-1]], _directions(mixing[cuts[0] : cuts[-1]])
         lead = _centred(part / (part.sum(axis=1, keepdims=True) + _TINY))
-        order = follow(np.concatenate([_unit(lead), _NEAR_DIRECTION * direction], axis=2), _MEMORY)
+        level = part.sum(axis=2, keepdims=True)
+        loudness = np.sqrt(level / (level.sum(axis=1, keepdims=True) + _TINY))
+        cues = [_unit(lead), _NEAR_DIRECTION * direction, _NEAR_LEVEL * loudness]
+        order = follow(np.concatenate(cues, axis=2), _MEMORY)
         means = [
             np.array([band.mean(axis=0) for band in np.split(reordered(cue, order), cuts[1:-1] - cuts[0])])
             for cue in (lead, direction, part)

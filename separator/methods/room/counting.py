@@ -5,7 +5,7 @@ import numpy as np
 from separator.dsp.convolution import pooled
 
 _ALONE = 0.8  # of the power in a cell
-_ENOUGH = 0.15  # of its own energy that a source spends in such cells: about 0.7, against 0.03 for an echo
+_ENOUGH = 0.25  # of a source's energy lies in such cells: 0.4 to 1, against under 0.15 for an echo
 
 
 def solo_shares(cells: np.ndarray) -> np.ndarray:

@@ -10,8 +10,7 @@ from separator.dsp.pairs import mixed, products
 from separator.dsp.stft import Framing
 from separator.dsp.threads import spans, thread_map
 
-_LOADING = 1e-5
-_RIDGE = 0.0
+_RIDGE = 1e-3  # of a bin's power; it keeps an output that is absent there from being amplified
 
 
 def hann(taps: int) -> np.ndarray:
@@ -38,6 +37,19 @@ def padded(x: np.ndarray, hop: int) -> np.ndarray:
     return np.pad(x, ((0, 0), (0, -x.shape[1] % hop)))
 
 
+def decimated(x: np.ndarray, factor: int) -> np.ndarray:
+    """The lowest part of the band of (channels, samples), at a rate ``factor`` times lower."""
+    if factor == 1:
+        return x
+    size = -(-x.shape[1] // (4096 * factor)) * 4096
+
+    def lower(channel: np.ndarray) -> np.ndarray:
+        spectrum = np.fft.rfft(channel, size * factor, norm="forward")
+        return np.fft.irfft(spectrum[: size // 2], size, norm="forward")[: -(-len(channel) // factor)]
+
+    return np.array(thread_map(lower, x))
+
+
 def convolved(taps: np.ndarray, x: np.ndarray) -> np.ndarray:
     """(inputs, samples) through a bank, at the same length."""
     blocks = CentredBlocks(taps.shape[-1])
@@ -47,7 +59,7 @@ def convolved(taps: np.ndarray, x: np.ndarray) -> np.ndarray:
 
 
 def hearing(unmixing: np.ndarray, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """How the mics ``x`` hear the outputs of ``unmixing`` (outputs, mics, bins), by least squares in each bin.
+    """How the mics ``x`` hear the outputs of ``unmixing`` (outputs, mics, bins), by least squares.
 
     Returns A (mics, outputs, bins), and the power of each output in each mic. With as many outputs as mics
     A is the inverse of W. With spare mics it also gives back what W left of each source in them.
@@ -62,9 +74,8 @@ def hearing(unmixing: np.ndarray, x: np.ndarray) -> tuple[np.ndarray, np.ndarray
         outputs = mixed(np.ascontiguousarray(unmixing[..., bins]), heard)
         own, cross = (products(outputs, other).transpose(2, 0, 1) for other in (outputs, heard))
         power = np.einsum("fnn->fn", own.real).copy()
-        own += (
-            _LOADING * power + _RIDGE * power.sum(axis=1, keepdims=True) + np.finfo(np.float32).tiny ** 0.5
-        )[:, None] * np.eye(len(unmixing), dtype=np.float32)
+        ridge = _RIDGE * power.sum(axis=1) + np.float32(1e-20)
+        own += ridge[:, None, None] * np.eye(len(unmixing), dtype=np.float32)
         mixing = np.linalg.solve(own, cross).conj()
         return mixing.transpose(2, 1, 0), np.einsum("fnm,fn->nm", np.abs(mixing) ** 2, power, dtype=float)
 

@@ -5,100 +5,126 @@ import numpy as np
 from separator.audio.excerpt import Excerpt
 from separator.dsp.convolution import power
 from separator.dsp.stft import Framing, window_near
-from separator.dsp.threads import thread_map
+from separator.errors import InputError, UsageError
 from separator.methods.room.components import Components
 from separator.methods.room.counting import ranked_sources
-from separator.methods.room.filters import convolved, faded, hann, hearing, padded, response, taps_of
+from separator.methods.room.doubt import band_doubt, expected_sdr
+from separator.methods.room.filters import convolved, decimated, faded, hann, hearing, response, taps_of
 from separator.methods.room.polish import polish
 from separator.methods.solution import Solution
-from separator.model.room import Convolve
+from separator.model.room import Convolve, Resolve
+from separator.model.stages import Matrix, Stage
 from separator.options import Options
 
+_MOST_MICS = 12  # that are unmixed; the work grows with their square
 _WINDOWS_PER_MIC = 11  # that the excerpt must hold for a bin's statistics to settle
 _SHORTEST_SECONDS, _LONGEST_SECONDS = 0.06, 1.5
 _FILTER_SECONDS = 2.1
+_FEWEST_TAPS = 64
 _SPARSE_SECONDS = 0.19
+_RESOLVE_SECONDS = 0.128
 _EDGE_SECONDS = 0.2
-_LOW_RATE = 11_000
+_LOW_RATE = 11_000  # the polish works at between this rate and twice it
 _TOP_HZ = 20_000
 _EVALUATIONS = 16
-_HOOK = None
+_ALONE_DB = 40.0
+_CLEAR_DB = 18.0  # stems this good have nothing to gain from `Resolve`
+
+
+def _lengths(excerpt: Excerpt, mics: int, options: Options) -> tuple[int, int]:
+    """The longest window that the excerpt supports, and the taps of the stems' filters."""
+    rate, limit = excerpt.rate, options.latency_limit(excerpt.rate)
+    if limit < 2 * _FEWEST_TAPS:
+        raise UsageError(
+            f"the room method needs a max latency of at least {2000 * _FEWEST_TAPS / rate:.1f} ms"
+        )
+    seconds = np.clip(excerpt.seconds / (_WINDOWS_PER_MIC * mics), _SHORTEST_SECONDS, _LONGEST_SECONDS)
+    taps = window_near(min(_FILTER_SECONDS, 6 * seconds) * rate, limit=limit / 2 - 1)
+    return window_near(seconds * rate, limit=taps), taps
 
 
 def _spaced(excerpt: Excerpt, gap: int) -> tuple[np.ndarray, np.ndarray]:
     """The stretches, centred, with silence around each; and which samples are well away from a cut."""
-    edge = round(_EDGE_SECONDS * excerpt.rate)
     stretches = excerpt.stretches()
     x = np.zeros((excerpt.channels, excerpt.audio.shape[1] + gap * (len(stretches) + 1)), np.float32)
     trusted, start = np.zeros(x.shape[1], bool), gap
     mean = excerpt.audio.mean(axis=1, keepdims=True)
     for stretch in stretches:
         length = stretch.shape[1]
+        edge = min(round(_EDGE_SECONDS * excerpt.rate), length // 8)
         np.subtract(stretch, mean, out=x[:, start : start + length])
-        trusted[start + min(edge, length // 8) : start + length - min(edge, length // 8)] = True
+        trusted[start + edge : start + length - edge] = True
         start += length + gap
     return x, trusted
 
 
-def _decimated(x: np.ndarray, factor: int) -> np.ndarray:
-    if factor == 1:
-        return x
-    x = padded(x, 4096 * factor)
-    size = x.shape[1] // factor
-    return np.array(
-        thread_map(
-            lambda mic: np.fft.irfft(np.fft.rfft(mic, norm="forward")[: size // 2], size, norm="forward"), x
-        )
-    )
-
-
-def fit_room(excerpt: Excerpt, options: Options) -> Solution:
-    """One stem for each source that the mics share."""
-    rate, mics = excerpt.rate, excerpt.channels
-    seconds = np.clip(excerpt.seconds / (_WINDOWS_PER_MIC * mics), _SHORTEST_SECONDS, _LONGEST_SECONDS)
-    window = window_near(seconds * rate)
-    x, trusted = _spaced(excerpt, window // 2)
-    scale = x.std(axis=1)
-    scale[scale == 0] = 1
-    x /= scale[:, None]
-
+def _unmixing(x: Excerpt, trusted: np.ndarray, window: int, taps: int, sources: int | None) -> np.ndarray:
+    """(sources, mics, taps + 1 bins): filters that each pass one source, in whatever colour."""
     framing = Framing(window, window // 4)
-    components = Components(Excerpt(x, rate).spectra(framing), rate / window)
-    nearest = components.shares().argmax(axis=1)
-    gains = (components.mixing[:, nearest, range(mics), None] * components.unmixing).transpose(1, 2, 0)
+    spectra = x.spectra(framing, bins=_TOP_HZ * window // x.rate)
+    gains = Components(spectra, x.rate / window).gains(framing.bins)
+    del spectra
 
-    factor = 2 ** int(np.log2(max(rate / _LOW_RATE, 1)))
+    factor = 2 ** int(np.log2(max(min(x.rate / _LOW_RATE, window / _FEWEST_TAPS), 1)))
     low = window // factor
-    rough = convolved(taps_of(gains[..., : low // 2 + 1], low) * hann(low), _decimated(x, factor))
-    short = window_near(_SPARSE_SECONDS * rate / factor, limit=low)
-    order, sources = ranked_sources(power(Framing(short, short // 2).analyse(rough)), options.sources)
-
-    taps = window_near(min(_FILTER_SECONDS * rate, 6 * window))
+    rough = convolved(taps_of(gains[..., : low // 2 + 1], low) * hann(low), decimated(x.audio, factor))
+    short = window_near(_SPARSE_SECONDS * x.rate / factor, limit=low)
+    order, sources = ranked_sources(power(Framing(short, short // 2).analyse(rough)), sources)
     cancel = polish(
         rough[order],
-        np.pad(trusted[::factor], (0, rough.shape[1] - len(trusted[::factor]))),
+        trusted[::factor],
         outputs=sources,
         taps=min(2 * window, taps) // factor,
         window=short,
         evaluations=_EVALUATIONS,
     )
     first = response(taps_of(gains[order], window) * hann(window), 2 * taps)
-    unmixing = first[:sources].copy()
-    correction = response(cancel, 2 * taps // factor)
-    unmixing[..., : taps // factor + 1] += np.einsum(
-        "nkf,kmf->nmf", correction, first[..., : taps // factor + 1]
+    unmixing, polished = first[:sources].copy(), taps // factor + 1
+    unmixing[..., :polished] += np.einsum(
+        "nkf,kmf->nmf", response(cancel, 2 * taps // factor), first[..., :polished]
     )
+    return unmixing
 
+
+def fit_room(excerpt: Excerpt, options: Options) -> Solution:
+    """One stem for each source that the mics share."""
+    rate, channels = excerpt.rate, excerpt.channels
+    if (options.sources or 0) > _MOST_MICS:
+        raise InputError(f"the room method separates at most {_MOST_MICS} sources; for close mics use bleed")
+    used = np.linspace(0, channels - 1, min(channels, _MOST_MICS)).round().astype(int)
+    window, taps = _lengths(excerpt, len(used), options)
+    x, trusted = _spaced(excerpt, window // 2)
+    scale = np.array([mic.std(dtype=float) or 1 for mic in x], np.float32)
+    x /= scale[:, None]
+
+    found = _unmixing(Excerpt(x, rate).select(used.tolist()), trusted, window, taps, options.sources)
+    unmixing = np.zeros((len(found), channels, taps + 1), np.complex64)
+    unmixing[:, used] = found
     mixing, heard = hearing(unmixing, x)
-    shares = heard / heard.sum(axis=0)
-    best = shares.argmax(axis=1)
-    order = np.lexsort((-shares.max(axis=1), best))
-    stems = faded(taps_of(mixing[best, range(sources), None] * unmixing, taps))
-    stems *= (scale[best, None] / scale)[..., None]
+    shares = heard / (heard.sum(axis=0) + np.finfo(float).tiny)
+    order = np.lexsort((-shares.max(axis=1), shares.argmax(axis=1)))
+    mics = shares.argmax(axis=1)[order]
+    if len(mics) == 1 and not options.sources:  # nothing to take out: its best mic holds it already
+        alone = Matrix(np.eye(channels, dtype=np.float32)[mics])
+        return Solution(stages=(alone,), mics=(int(mics[0]),), shares=shares, sdr_db=np.array([_ALONE_DB]))
+    filters = faded(taps_of(mixing[mics, order, None] * unmixing[order], taps))
+
+    short = window_near(_RESOLVE_SECONDS * rate, limit=x.shape[1] / 2)
+    spectra = Excerpt(np.vstack([convolved(filters, x), x[mics]]), rate).spectra(Framing(short, short))
+    doubt = band_doubt(spectra, rate)
+    resolve, sdr_db = Resolve(short, short // 2, doubt, rate / short), expected_sdr(spectra, doubt)
+
+    filters *= (scale[mics, None] / scale)[..., None]
+    stages: tuple[Stage, ...] = (Convolve(2 * taps, taps, filters),)
+    in_time = stages[0].latency + resolve.latency <= options.latency_limit(rate)
+    if options.denoise and in_time and len(mics) > 1 and sdr_db.min() < _CLEAR_DB:
+        through = np.zeros_like(filters)
+        through[range(len(mics)), mics, taps // 2] = 1
+        stages = (Convolve(2 * taps, taps, np.vstack([filters, through])), resolve)
     return Solution(
-        stages=(Convolve(2 * taps, taps, stems[order]),),
-        mics=tuple(best[order].tolist()),
+        stages=stages,
+        mics=tuple(mics.tolist()),
         shares=shares[order],
-        sdr_db=np.full(sources, 10.0),
-        details={"window": window, "taps": taps},
+        sdr_db=sdr_db,
+        details={"window_seconds": round(window / rate, 3), "filter_seconds": round(taps / rate, 3)},
     )

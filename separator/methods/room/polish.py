@@ -2,9 +2,8 @@
 
 A window as long as the room's echo blurs away the pauses that tell sources apart. So here the filters are
 long and the window is not: y = (I + V) * z, where V holds a filter from each input to every other output,
-minimises  mean(log(|STFT y|^2 + floor)) - 2 mean(log |det(I + V)|),  the negative log likelihood of sources
-with a free variance in every cell. The search is L-BFGS (Nocedal, 1980), scaled by the cost's curvature in
-each bin.
+minimises  mean(log(|STFT y|^2 + floor)) - 2 mean(log |det(I + V)|) + ridge |V|^2,  the penalised likelihood
+of sources with a free variance in every cell. The search is L-BFGS, scaled by the curvature in each bin.
 """
 
 from collections.abc import Callable
@@ -20,6 +19,7 @@ from separator.methods.room.filters import hann, padded, response, taps_of
 _FLOOR = 1e-4  # of the mean power in a bin
 _JOB_SAMPLES = 2**16
 _MEMORY = 6
+_RIDGE = 0.5  # without it, filters this long learn to cancel the notes that two instruments share
 _STEP_BACK, _TRIES = 0.3, 3
 
 
@@ -49,7 +49,7 @@ class _Cost:
         curvature = products(1 / (cells[:, :outputs] + self._floor), cells) / self._frames / mean + 1e-3
         nearest = np.round(np.arange(taps // 2 + 1) * window / taps).astype(int)
         detail = power(Framing(taps, taps // 2).analyse(inputs)).mean(axis=0)
-        self._curvature = 2 * curvature[..., nearest] * (detail + 0.1 * mean[:, nearest])
+        self._curvature = 2 * curvature[..., nearest] * (detail + 0.1 * mean[:, nearest]) + 2 * _RIDGE
         self._fade = np.sqrt(hann(taps)) * (1 - self._identity)
 
     def scaled(self, gradient: np.ndarray) -> np.ndarray:
@@ -74,11 +74,12 @@ class _Cost:
             )
 
         costs, pulls = zip(*thread_map(run, range(len(self._jobs))), strict=True)
-        gradient = sum(pulls) * np.float32(2 * blocks.hop / (self._frames * framing.window))
+        gradient = np.sum(pulls, axis=0) * np.float32(2 * blocks.hop / (self._frames * framing.window))
         square = gains[:, :outputs].transpose(2, 0, 1)
         gradient[:, :outputs] -= np.linalg.inv(square).conj().transpose(2, 1, 0)
         cost = sum(costs) / (self._frames * framing.bins) - 2 * np.linalg.slogdet(square)[1].mean(dtype=float)
-        return cost, 2 * taps_of(gradient, blocks.hop) * (1 - self._identity)
+        cost += _RIDGE * float(np.vdot(filters, filters))
+        return cost, 2 * (taps_of(gradient, blocks.hop) * (1 - self._identity) + _RIDGE * filters)
 
 
 def _descend(
@@ -94,7 +95,7 @@ def _descend(
     while evaluations > 0:
         step, parts = -gradient, []
         for moved, turned, product in reversed(history):
-            parts.append(np.vdot(moved, step) / product)
+            parts.append(float(np.vdot(moved, step)) / product)
             step -= parts[-1] * turned
         step = size * scaled(step)
         for (moved, turned, product), part in zip(history, reversed(parts), strict=True):

@@ -1,0 +1,82 @@
+"""Whether a stored model still fits: a moved microphone leaves one stem audible in another."""
+
+import numpy as np
+
+from separator.audio.excerpt import Excerpt
+from separator.diagnostics import ChannelStatus, Diagnostics, StemQuality
+from separator.dsp.stft import Framing, window_near
+from separator.methods.screening import screen
+from separator.model import Model
+
+_WINDOW_SECONDS = 0.13
+_TOP_HZ = 8000
+_PARTS = 6
+_FEWEST_SECONDS = 2.0
+_AUDIBLE_DB, _WORSE_DB = 20.0, 3.0  # a leak above this level, and this much above the fit's, is reported
+_FAINT = (
+    0.3  # a stem with less than this share of its mic is judged against that share: its player may be resting
+)
+
+
+def _leftover(model: Model, excerpt: Excerpt) -> np.ndarray:
+    """(outputs,): the share of each stem that a fixed filter explains from a stem that it should not share.
+
+    A leak keeps its phase from one part of the take to another, and notes that two players have in common
+    do not. So only products of cross-spectra from different parts are counted.
+    """
+    stems = excerpt.with_audio(model.transform(excerpt.audio))
+    shortest = min(stretch.shape[1] for stretch in stems.stretches())
+    window = window_near(_WINDOW_SECONDS * excerpt.rate, limit=shortest / _PARTS)
+    spectra = stems.spectra(Framing(window, window), bins=_TOP_HZ * window // excerpt.rate)
+    parts = np.array_split(spectra[..., 1:].transpose(2, 1, 0).astype(complex), _PARTS, axis=2)
+    crosses = np.array([part @ part.conj().mT for part in parts])
+    powers = np.einsum("pfnn->pfn", crosses.real)
+
+    def across(values: np.ndarray) -> np.ndarray:
+        return np.abs(values.sum(axis=0)) ** 2 - (np.abs(values) ** 2).sum(axis=0)
+
+    power = powers.sum(axis=0)
+    gains = across(crosses) / (across(powers) + 0.1 * power**2 + np.finfo(float).tiny)[:, None]
+    heard = excerpt.audio[list(model.mics)].var(axis=1) * len(spectra) * window / 2
+    whole = np.maximum(power.sum(axis=0), _FAINT * heard) + np.finfo(float).tiny
+    explained = (gains * power[:, None]).sum(axis=0) / whole[:, None]
+    np.fill_diagonal(explained, 0)
+    for group in model.sharing:
+        explained[np.ix_(group, group)] = 0
+    return explained.max(axis=1).clip(0, 1)
+
+
+def _numbers(channels: list[int]) -> str:
+    return ("channel " if len(channels) == 1 else "channels ") + ", ".join(str(c + 1) for c in channels)
+
+
+def judge(model: Model, excerpt: Excerpt) -> Diagnostics:
+    """How a stored model does on an excerpt of another take with the same channels."""
+    outputs = len(model.mics)
+    fitted = np.array(model.sdr_db or (_AUDIBLE_DB + _WORSE_DB,) * outputs)
+    found, warnings = fitted, []
+    if excerpt.seconds >= _FEWEST_SECONDS and np.ptp(excerpt.audio, axis=1).any():
+        found = np.minimum(fitted, -10 * np.log10(_leftover(model, excerpt) + 1e-9))
+        limits = np.minimum(fitted - _WORSE_DB, _AUDIBLE_DB)
+        if worse := sorted({model.mics[output] for output in np.flatnonzero(found < limits)}):
+            warnings.append(
+                "The audio no longer fits the model, as when a microphone was moved or a gain changed: other "
+                f"sources remain in the stems from {_numbers(worse)}. Use `separator separate` on this take."
+            )
+        if len(model.used) < model.channels:
+            now = screen(excerpt)
+            if woken := [c for c in range(model.channels) if c not in model.used and now[c].status == "live"]:
+                warnings.append(
+                    f"The model does not use {_numbers(woken)}, where this take has sound of its own. "
+                    "Use `separator separate` on this take to keep it."
+                )
+    return Diagnostics(
+        method=model.method,
+        reason=f"A stored {model.method} model was applied.",
+        channels=tuple(
+            ChannelStatus("live" if c in model.used else "excluded") for c in range(model.channels)
+        ),
+        quality=tuple(map(StemQuality.of, found.tolist())),
+        leakage_db=model.leakage_db or ((float("nan"),) * model.channels,) * outputs,
+        warnings=tuple(warnings),
+    )
