@@ -97,7 +97,7 @@ def test_every_option_reaches_the_fit(tmp_path):
 
 
 def test_a_recorders_mix_safety_copy_and_dead_input_give_no_stems(tmp_path):
-    mics = 0.9 * mixture(3, 4 * RATE)  # off the 16-bit grid, as a 24-bit recording is
+    mics = mixture(3, 4 * RATE)  # on the 16-bit grid, which the quieter copy is not
     parts = {"BU": mics[0] / 4, "Tr1": mics[0], "Tr2": mics[1], "Tr3": mics[2], "Tr4": 0 * mics[0]}
     for part, audio in (parts | {"TrLR": np.array([[0.5, 0.4, 0.1], [0.1, 0.4, 0.5]]) @ mics}).items():
         wav(tmp_path / "ZOOM0001" / f"ZOOM0001_{part}.WAV", audio, bits=24)

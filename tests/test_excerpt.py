@@ -100,3 +100,19 @@ def test_high_rates_still_give_half_a_minute_and_a_silent_take_does_no_harm():
 def test_the_widest_take_gives_a_bounded_excerpt():
     silence = np.broadcast_to(np.float32(0), (64, 6 * 384_000))
     assert read_excerpt(ArrayRecording(silence, 384_000)).audio.nbytes < 400e6
+
+
+@pytest.mark.parametrize("hiss", [0, 1e-4])
+@pytest.mark.parametrize("usually", [[0, 0], [0.25, 0], [0.5, 0.5]], ids=["dead", "copy", "mix"])
+def test_a_channel_that_sounds_only_between_the_probes_gets_its_stem(usually, hiss):
+    usual = np.array([[1, 0.3], [0.2, 1]]) @ voices()[:2]
+    take = LongTake(np.vstack([usual, usually @ usual]), voices()[:3] * [[0], [0], [0.3]], 10, 0, hiss)
+    take.exit = 0
+    assert len(fit_recording(take, Options()).model.mics) == 2
+    probes = np.array(sorted(read for read in take.reads if read[1] - read[0] < RATE))
+    widest = np.argmax(probes[1:, 0] - probes[:-1, 1])
+    take.entry, take.exit = probes[widest, 1], probes[widest + 1, 0]
+    assert RATE < take.exit - take.entry < 4 * RATE
+    model = fit_recording(take, Options()).model
+    assert model.mics == (0, 1, 2)
+    assert snr(model.transform(take.usual + take.rare)[2], take.rare[2]) > 25

@@ -6,6 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from separator.audio.blind_spots import missed_passages
 from separator.audio.recording import Recording, channel_count
 from separator.audio.survey import choose_stretches
 from separator.dsp.stft import Framing
@@ -45,6 +46,13 @@ class Excerpt:
             else self.with_audio(self.audio[list(channels)])
         )
 
+    def followed_by(self, stretches: Sequence[np.ndarray]) -> "Excerpt":
+        if not stretches:
+            return self
+        ends = np.cumsum([stretch.shape[1] for stretch in (self.audio, *stretches)]).tolist()
+        audio = np.ascontiguousarray(np.hstack([self.audio, *stretches]))
+        return Excerpt(audio, self.rate, (*self.joins, *ends[:-1]))
+
     def stretches(self) -> list[np.ndarray]:
         return [self.audio[:, start:stop] for start, stop in pairwise((0, *self.joins, None))]
 
@@ -83,4 +91,6 @@ def read_excerpt(recording: Recording) -> Excerpt:
     for index, start in enumerate(starts.tolist()):
         audio[:, index] = recording.read(start, start + length)
     joins = (1 + np.flatnonzero(np.diff(starts) > length)) * length
-    return Excerpt(audio.reshape(channels, -1), rate, tuple(joins.tolist()))
+    excerpt = Excerpt(audio.reshape(channels, -1), rate, tuple(joins.tolist()))
+    missed = missed_passages(recording, excerpt.audio, length)
+    return excerpt.followed_by([recording.read(passage.start, passage.stop) for passage in missed])

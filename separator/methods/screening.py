@@ -99,15 +99,15 @@ def _is_copy(excerpt: Excerpt, summary: Covariance, pair: tuple[int, int], peaks
 
 
 def _better(excerpt: Excerpt, summary: Covariance, pair: tuple[int, int], peaks: np.ndarray) -> int:
-    """Of two copies: the one that clips less, else the one with more than 16 bits, else the louder."""
+    """Of two copies: the one that clips less, else the louder, else the one with more than 16 bits."""
     both = list(pair)
     crests = peaks[both] / summary.deviation[both]
     if crests.max() > 1.02 * crests.min():
         return pair[crests.argmax()]
+    if peaks[both].max() > 1.02 * peaks[both].min():
+        return pair[peaks[both].argmax()]
     coarse = [not np.any(excerpt.audio[channel, ::97] / STEP_16_BIT % 1) for channel in pair]
-    if coarse[0] != coarse[1]:
-        return pair[coarse[0]]
-    return pair[bool(peaks[pair[1]] > 1.02 * peaks[pair[0]])]
+    return pair[coarse[0] and not coarse[1]]
 
 
 def screen(excerpt: Excerpt) -> tuple[ChannelStatus, ...]:

@@ -1,0 +1,77 @@
+"""Sound that an excerpt missed, where the fit would otherwise throw it away.
+
+A blind spot is a channel, or a weighted sum of channels, in which the excerpt has only faint and steady
+noise. The fit takes it for a dead input, a copy, a mixdown or a spare direction, and gives it no stem. Probes
+can miss a sound of a few seconds there, so a take with blind spots is read once in full.
+"""
+
+import numpy as np
+
+from separator.audio.recording import BLOCK_VALUES, Recording
+from separator.dsp.threads import spans, thread_map
+from separator.stats import Covariance, correlation, covariance, pca
+from separator.stats.moments import reciprocal
+
+_FRAME_SECONDS = 0.025
+_SAMPLED_FRAMES = 200  # of the excerpt
+_FAINT = 3e-3  # of the loudest channel's power, or of the channels' own in a sum
+_STEADY = 7.0  # the most that loud frames of steady noise have over the median
+_RISE = 3.0  # times the excerpt's loud frames: a sound
+_ROUNDING = 1e-9  # of the channels' power
+_LOUD_FRAMES = 0.98  # a quantile
+_LONGEST_POP = 2  # frames
+
+
+def _powers(frames: np.ndarray) -> np.ndarray:
+    """(..., samples) to (2, ...): the variance, and the power of the slope, in which hum hides nothing."""
+    centred, slope = frames - frames.mean(axis=-1, keepdims=True), np.diff(frames)
+    return np.array([np.vecdot(x, x) for x in (centred, slope)]) / frames.shape[-1]
+
+
+def _blind_spots(frames: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Weights (spots, channels), and the `_powers` (2, spots, 1) above which each holds a sound."""
+    summary = covariance(frames.reshape(len(frames), -1))
+    relative = summary.deviation * reciprocal(summary.deviation.max())
+    faint = relative**2 <= _FAINT
+    components = pca(Covariance(correlation(summary) * np.outer(~faint, ~faint) + np.diag(faint), 2))
+    sums = components.axes[components.variances < _FAINT] * reciprocal(summary.deviation)
+    alone = np.eye(len(frames))[faint] / (summary.deviation.max() or 1)
+    weights = np.vstack([alone, sums]).astype(np.float32)
+    powers = _powers(np.tensordot(weights, frames, 1)) + _ROUNDING
+    usual, loud = np.quantile(powers, (0.5, _LOUD_FRAMES), axis=2)
+    steady = loud[1] < _STEADY * usual[1]
+    return weights[steady], _RISE * loud[:, steady, None]
+
+
+def missed_passages(recording: Recording, audio: np.ndarray, longest: int) -> list[slice]:
+    """For each blind spot of the excerpt ``audio``, the passage of the take in which it sounds most, if any.
+
+    No passage has more than ``longest`` samples, nor all of them together more than the excerpt.
+    """
+    channels, samples = audio.shape
+    frame = max(round(_FRAME_SECONDS * recording.rate), 64)
+    frames = audio[:, : samples // frame * frame].reshape(channels, -1, frame)
+    weights, limits = _blind_spots(frames[:, :: frames.shape[1] // _SAMPLED_FRAMES or 1])
+    if not len(weights):
+        return []
+    watched = weights.any(axis=0)
+
+    def sounding(span: slice) -> np.ndarray:
+        signals = weights[:, watched] @ recording.read(span.start * frame, span.stop * frame)[watched]
+        return np.logical_or(*(_powers(signals.reshape(len(weights), -1, frame)) > limits))
+
+    heard = np.hstack(
+        thread_map(sounding, spans(recording.samples // frame, BLOCK_VALUES // channels // frame))
+    )
+    heard = heard[heard.sum(axis=1) > _LONGEST_POP]
+    width = min(longest, samples // max(len(heard), 1)) // frame
+    passages = []
+    for spot in heard:
+        before = np.concatenate([[0], np.cumsum(spot)])
+        counts = before[width:] - before[:-width]
+        if counts.max() > _LONGEST_POP:
+            best = np.flatnonzero(counts == counts.max())
+            start = int(best[len(best) // 2])
+            passages.append(slice(start * frame, (start + width) * frame))
+            heard[:, start : start + width] = False  # the other spots need not show it again
+    return passages
