@@ -67,6 +67,16 @@ def test_reads_in_any_order_give_the_samples_of_one_whole_read(tmp_path, contain
             np.testing.assert_array_equal(recording.read(start, start + 700), whole[:, start : start + 700])
 
 
+@pytest.mark.parametrize("subtype", ["VORBIS", "OPUS"])
+def test_an_ogg_that_is_cut_short_is_read_with_a_warning(tmp_path, subtype):
+    sf.write(tmp_path / "whole.ogg", noise(2, 8 * RATE).T, RATE, subtype)
+    data = (tmp_path / "whole.ogg").read_bytes()
+    assert not load(saved(tmp_path / "tagged.ogg", data + b"TAG" + bytes(125)))[1]
+    for size in (len(data) // 2, data.rindex(b"OggS"), len(data) - 1):
+        heard, warnings = load(saved(tmp_path / "cut.ogg", data[:size]))
+        assert RATE < heard.shape[1] < 8 * RATE and "cut short" in warnings
+
+
 def test_an_mp3_without_a_xing_header_is_read_to_its_end(tmp_path):
     data = encoded(swelling(), "MP3", rate=44100, bitrate_mode="VARIABLE", compression_level=0.1)
     path = saved(tmp_path / "take.mp3", data[data.index(data[:2], data.index(b"Xing")) :])

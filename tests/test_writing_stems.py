@@ -150,3 +150,29 @@ def test_float_wavs_round_trip(tmp_path_factory, audio):
     write_wav(path, audio, 44100)
     np.testing.assert_array_equal(read_audio(path)[0], audio)
     np.testing.assert_array_equal(sf.read(path, dtype="float32", always_2d=True)[0].T, audio)
+
+
+@pytest.mark.parametrize("gains", [(1, 1), (1, -0.5), (0, 1)], ids=["dual mono", "panned", "half dead"])
+def test_a_stereo_track_with_one_usable_side_stays_stereo(tmp_path, gains):
+    audio = mixture()
+    wav(tmp_path / "song" / "Bass.wav", audio[0])
+    wav(tmp_path / "song" / "Keys.wav", np.outer(gains, audio[1]), bits=32)
+    flags = ("--method", "bleed", "--keep-bleed")
+    assert run("separate", tmp_path / "song", "-o", tmp_path / "out", *flags).exit_code == 0
+    folder = tmp_path / "out" / "song"
+    stem, bleed = (sf.read(folder / name)[0].T for name in ("02-Keys.wav", "bleed/02-Keys bleed.wav"))
+    assert stem.any()
+    np.testing.assert_allclose(stem, np.outer(gains, stem[gains.index(1)]), atol=1e-7)
+    np.testing.assert_allclose(stem + bleed, np.outer(gains, audio[1]), atol=1e-7)
+
+
+@pytest.mark.parametrize("reference", [0, 2**32 + NOON])
+def test_flac_stems_carry_the_time_reference(tmp_path, reference):
+    take = wav(tmp_path / "take.wav", mixture(), at=reference, names=["comment=......=1", "Bass"])
+    folder, _ = apply_matrix(tmp_path, take, np.eye(2), "--format", "flac")
+    for path, name in zip(sorted(folder.glob("*.flac")), ["comment=......=1", "Bass"], strict=True):
+        comment = f"TIME_REFERENCE={reference}".encode()
+        assert struct.pack("<I", len(comment)) + comment in path.read_bytes()
+        with sf.SoundFile(path) as file:
+            assert (file.title, file.comment) == (name, "")
+    np.testing.assert_allclose(stems_in(folder, "0*"), mixture(), atol=1e-6)

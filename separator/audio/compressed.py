@@ -14,6 +14,7 @@ from separator.errors import InputError
 
 _UNKNOWN_LENGTH = 2**62
 _BITRATE_RANGE = 20  # an MP3's highest bit rate over its lowest
+_LONGEST_OGG_PAGE = 65_307
 _CONVERT = "convert it with: ffmpeg -i FILE -c:a pcm_f32le -rf64 auto FILE.wav"
 _FOREIGN = {
     rb"....ftyp": "an MP4 or M4A file (AAC or ALAC)",
@@ -101,3 +102,20 @@ def seeks_exactly(sound: sf.SoundFile, frames: int | None) -> bool:
         return len(sound.read(1)) == 1
     except sf.LibsndfileError:
         return False
+
+
+def is_cut_short(path: Path) -> bool:
+    """Whether this is an Ogg file without the whole of the page that ends its stream (RFC 3533).
+
+    Ogg states no length, so the decoder takes wherever the file stops for the end.
+    """
+    with path.open("rb") as file:
+        if file.read(4) != b"OggS":
+            return False
+        file.seek(max(file.seek(0, os.SEEK_END) - 2 * _LONGEST_OGG_PAGE, 0))
+        tail = file.read()
+    for page in re.finditer(rb"OggS\0[\x04-\x07].{21}", tail, re.DOTALL):
+        body = page.end() + page[0][-1]  # after a table of the segments' sizes
+        if body + sum(tail[page.end() : body]) <= len(tail):
+            return False
+    return True

@@ -84,7 +84,7 @@ def open_file(about: AudioFile, stack: ExitStack) -> tuple[Source, tuple[str, ..
         if about.encoding:
             file = stack.enter_context(about.path.open("rb"))
             return _Uncompressed(about, file, about.encoding, about.frames), ()
-        from separator.audio.compressed import open_compressed, seeks_exactly
+        from separator.audio.compressed import is_cut_short, open_compressed, seeks_exactly
 
         sound, stated = stack.enter_context(open_compressed(about.path))
         if seeks_exactly(sound, stated):
@@ -92,11 +92,8 @@ def open_file(about: AudioFile, stack: ExitStack) -> tuple[Source, tuple[str, ..
         spool = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         with open_compressed(about.path) as (sound, _):
             frames, whole = _decode(sound, spool)
-    warnings = (
-        ()
-        if whole and frames >= about.frames
-        else (damage_warning(about.path, "undecodable", frames / about.rate),)
-    )
+        whole = whole and frames >= about.frames and not is_cut_short(about.path)
+    warnings = () if whole else (damage_warning(about.path, "undecodable", frames / about.rate),)
     return _Uncompressed(about, spool, pcm.Encoding("f", 4), frames), warnings
 
 

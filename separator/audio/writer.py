@@ -14,6 +14,7 @@ from separator.audio.metadata import Metadata, metadata_chunks
 from separator.dsp.threads import spans
 
 _RIFF_LIMIT = 2**32 - 1
+_FLAC_HEAD = 2**14  # bytes; the comments lie within them
 _PIECE_FRAMES = 2**16  # quantised at a time; they should stay in cache
 
 
@@ -98,7 +99,10 @@ class WavWriter:
 
 
 class FlacWriter:
-    """Writes FLAC, with the track's name as its title. libsndfile cannot add a time reference."""
+    """Writes FLAC, with the track's name as its title and a TIME_REFERENCE comment.
+
+    libsndfile writes only comments that it knows, so one of those holds the place, and is then renamed.
+    """
 
     def __init__(self, path: Path, form: Form, stack: ExitStack) -> None:
         import soundfile as sf
@@ -112,6 +116,9 @@ class FlacWriter:
         self._file, self._sound = file, stack.enter_context(sound)
         for name in form.metadata.names[:1]:
             sound.title = name.encode(errors="replace").decode()
+        self._reference = form.metadata.time_reference
+        if self._reference is not None:
+            sound.comment = f"......={self._reference}"
 
     def write(self, block: np.ndarray) -> None:
         for span in spans(block.shape[1], _PIECE_FRAMES):
@@ -125,6 +132,10 @@ class FlacWriter:
         from separator.audio.compressed import open_compressed, seeks_exactly
 
         self._sound.close()
+        if self._reference is not None:
+            self._file.seek(0)
+            self._file.seek(self._file.read(_FLAC_HEAD).rindex(b"comment=......="))
+            self._file.write(b"TIME_REFERENCE=")
         self._file.close()
         with open_compressed(self._path) as (sound, frames):  # libsndfile hides a failure of the last write
             if frames != self._frames or not seeks_exactly(sound, frames):

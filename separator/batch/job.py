@@ -13,8 +13,9 @@ from separator.audio.timeline import Take
 from separator.audio.writer import file_digest
 from separator.batch.provenance import Source, fingerprint
 from separator.batch.publishing import check_replaceable, staged
+from separator.batch.rendering import Rendering
 from separator.batch.settings import Output, SavedModel
-from separator.batch.stems import Rendering, plan_stems
+from separator.batch.stems import plan_stems
 from separator.errors import InputError, SeparatorError, UsageError
 from separator.model.storage import save_model
 from separator.options import Options
@@ -91,7 +92,7 @@ def _separate(job: Job, progress: Callable[[float], None]) -> TakeRecord:
             fitted = pipeline.fit_recording(recording, recipe)
         else:
             fitted = pipeline.Fitted(recipe.model, pipeline.check_model(recipe.model, recording))
-        stems = plan_stems(fitted.model, recording.tracks, output)
+        stems = plan_stems(fitted.model, recording, output)
         overview = None
         if output.report:
             from separator.report.overview import Overview
@@ -118,7 +119,7 @@ def _separate(job: Job, progress: Callable[[float], None]) -> TakeRecord:
             stems=stems,
             output_format=output.format,
             gain_db=20 * math.log10(gain),
-            warnings=recording.warnings + _losses(job),
+            warnings=recording.warnings,
             fingerprint=job.fingerprint,
         )
         save_model(fitted.model, folder / "model.npz")
@@ -133,9 +134,3 @@ def _separate(job: Job, progress: Callable[[float], None]) -> TakeRecord:
         write_record(record, folder)
         job.source.write(folder)
     return record
-
-
-def _losses(job: Job) -> tuple[str, ...]:
-    if job.output.suffix == ".flac" and job.take.metadata.time_reference:
-        return ("FLAC stems carry no time reference; use WAV to have a DAW place them.",)
-    return ()

@@ -1,31 +1,19 @@
-"""Streaming a take through its model into stem files. Reading, filtering and writing overlap."""
+"""Which of a model's outputs go to which stem file, and under what name."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextlib import ExitStack
-from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from functools import cache
 
-import numpy as np
-
-from separator.audio import pcm
-from separator.audio.metadata import Metadata
-from separator.audio.recording import Recording, Track, blocks
-from separator.audio.writer import FlacWriter, Form, WavWriter, Writer
+from separator.audio.excerpt import read_excerpt
+from separator.audio.recording import Recording, Track
 from separator.batch.settings import Output
-from separator.dsp.threads import cores
-from separator.errors import InputError
 from separator.model import Model
-from separator.report.record import StemFile
-
-if TYPE_CHECKING:
-    from separator.report.overview import Overview
+from separator.report.record import Side, StemFile
+from separator.stats import Covariance, covariance, least_squares_among
 
 _FORBIDDEN = re.compile('[<>:"/\\\\|?*\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]')
 _LONGEST_NAME = 120  # bytes
-_UNFINISHED = ".part"
+_NOTHING = 3e-3  # of the used side's power: the most that the other side may have of its own
 
 
 def _file_name(number: int, name: str) -> str:
@@ -35,9 +23,20 @@ def _file_name(number: int, name: str) -> str:
     return f"{number:02}-{name or 'Track'}"
 
 
-def plan_stems(model: Model, tracks: Sequence[Track], output: Output) -> tuple[StemFile, ...]:
+def _sides(track: Track, mic: int, summary: Callable[[], Covariance]) -> tuple[Side, ...]:
+    """How one side's stem fills a stereo track whose other side repeats it or is dead."""
+    (other,) = set(track.channels) - {mic}
+    fit = least_squares_among(summary(), [mic], other)
+    if fit.unexplained * fit.variance > _NOTHING * max(summary().matrix[mic, mic], fit.variance):
+        return ()
+    gain = round(float(fit.coefficients[0]), 3) if fit.r_squared > 0.5 else 0.0
+    return tuple(Side(channel, 1.0 if channel == mic else gain) for channel in track.channels)
+
+
+def plan_stems(model: Model, recording: Recording, output: Output) -> tuple[StemFile, ...]:
     """The file that each of a model's outputs goes to."""
-    track_of = {channel: track for track in tracks for channel in track.channels}
+    track_of = {channel: track for track in recording.tracks for channel in track.channels}
+    summary = cache(lambda: covariance(read_excerpt(recording).audio))
     row_sets: list[list[int]] = []
     for row, mic in enumerate(model.mics):
         if model.method == "bleed" and row and track_of[mic].channels == (model.mics[row - 1], mic):
@@ -47,114 +46,17 @@ def plan_stems(model: Model, tracks: Sequence[Track], output: Output) -> tuple[S
     stems = []
     for number, rows in enumerate(row_sets, 1):
         mics = tuple(model.mics[row] for row in rows)
-        name = track_of[mics[0]].name
-        base = _file_name(number, name)
-        bleed = f"bleed/{base} bleed{output.suffix}" if output.keep_bleed else None
+        track = track_of[mics[0]]
+        base = _file_name(number, track.name)
+        halved = model.method == "bleed" and len(track.channels) == 2 and len(mics) == 1
         stems.append(
-            StemFile(name=name, file=base + output.suffix, rows=tuple(rows), mics=mics, bleed_file=bleed)
+            StemFile(
+                name=track.name,
+                file=base + output.suffix,
+                rows=tuple(rows),
+                mics=mics,
+                sides=_sides(track, mics[0], summary) if halved else (),
+                bleed_file=f"bleed/{base} bleed{output.suffix}" if output.keep_bleed else None,
+            )
         )
     return tuple(stems)
-
-
-def _read_ahead(audio: Iterator[np.ndarray], thread: Executor) -> Iterator[np.ndarray]:
-    coming = thread.submit(next, audio, None)
-    while (block := coming.result()) is not None:
-        coming = thread.submit(next, audio, None)
-        yield block
-
-
-@dataclass(frozen=True, kw_only=True)
-class Rendering:
-    """One take's stems, on their way into a folder."""
-
-    recording: Recording
-    model: Model
-    stems: Sequence[StemFile]
-    output: Output
-    metadata: Metadata
-    folder: Path
-    progress: Callable[[float], None]
-
-    def write(self, overview: "Overview | None") -> tuple[dict[str, str], float]:
-        """Write every file. Returns their digests, and the gain that they share so that none clips."""
-        gain = 1.0
-        digests, peak = self._pass(gain, overview)
-        if peak >= self._ceiling:  # rare, so it is cheaper to start again than to look first
-            gain = self._ceiling * (1 - 1e-6) / peak
-            digests, _ = self._pass(gain, None)
-        for name in digests:
-            (self.folder / (name + _UNFINISHED)).rename(self.folder / name)
-        return digests, gain
-
-    @property
-    def _ceiling(self) -> float:
-        return np.inf if self.output.bits == 32 else pcm.headroom(self.output.bits)
-
-    def _open(self, stack: ExitStack) -> dict[str, Writer]:
-        kind = FlacWriter if self.output.suffix == ".flac" else WavWriter
-        writers: dict[str, Writer] = {}
-        for stem in self.stems:
-            for file, name in ((stem.file, stem.name), (stem.bleed_file, f"{stem.name} bleed")):
-                if file:
-                    path = self.folder / (file + _UNFINISHED)
-                    path.parent.mkdir(exist_ok=True)
-                    names = (name,) if len(stem.rows) == 1 else (f"{name} L", f"{name} R")
-                    form = Form(
-                        channels=len(stem.rows),
-                        frames=self.recording.samples,
-                        rate=self.recording.rate,
-                        bits=self.output.bits,
-                        metadata=replace(self.metadata, names=names),
-                        seed=2 * stem.rows[0] + (file != stem.file),
-                    )
-                    writers[file] = kind(path, form, stack)
-        return writers
-
-    def _signals(self, block: np.ndarray, start: int) -> Iterator[tuple[str, np.ndarray]]:
-        tracks = self.recording.read(start, start + block.shape[1]) if self.output.keep_bleed else block
-        for stem in self.stems:
-            signal = block[stem.rows[0] : stem.rows[-1] + 1]
-            yield stem.file, signal
-            if stem.bleed_file:
-                yield stem.bleed_file, tracks[list(stem.mics)] - signal
-
-    def _separated(self, reader: Executor, overview: "Overview | None") -> Iterable[np.ndarray]:
-        audio = _read_ahead(blocks(self.recording), reader)
-        if overview is None:
-            return self.model.transform_blocks(audio)
-        return overview.watch_stems(self.model.transform_blocks(overview.watch_input(audio)))
-
-    def _pass(self, gain: float, overview: "Overview | None") -> tuple[dict[str, str], float]:
-        """The files' digests and the highest peak. Once that is over the ceiling, it is only measured."""
-        peak, done = 0.0, 0
-
-        def put(block: np.ndarray, start: int) -> None:
-            nonlocal peak
-            files, signals = zip(*self._signals(block, start), strict=True)
-            top = np.max(list(encoders.map(put_one, files, signals)))
-            if not np.isfinite(top):
-                raise InputError(f"gives stems that are not finite after {start / self.recording.rate:.1f} s")
-            peak = max(peak, float(top))
-
-        def put_one(file: str, signal: np.ndarray) -> float:
-            signal = signal if gain == 1 else signal * np.float32(gain)
-            top = float(np.maximum(signal.max(initial=0), -signal.min(initial=0)))
-            if top < self._ceiling and peak < self._ceiling:
-                writers[file].write(signal)
-            return top
-
-        with ExitStack() as stack:
-            writers = self._open(stack)
-            encoders, reader, writer = (
-                stack.enter_context(ThreadPoolExecutor(n)) for n in (min(cores(), 8), 1, 1)
-            )
-            writing: list[Future[None]] = []
-            for block in self._separated(reader, overview):
-                writing.append(writer.submit(put, block, done))
-                done += block.shape[1]
-                self.progress(done / self.recording.samples)
-                if len(writing) > 1:
-                    writing.pop(0).result()
-            for future in writing:
-                future.result()
-            return {file: writers[file].finish() for file in writers if peak < self._ceiling}, peak

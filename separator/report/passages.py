@@ -60,9 +60,10 @@ def read_stems(record: TakeRecord, folder: Path, passage: slice) -> np.ndarray:
 
     def read(stem: StemFile) -> np.ndarray:
         with (folder / stem.file).open("rb") as file:
-            return soundfile.read(
+            audio, _ = soundfile.read(
                 file, start=passage.start, stop=passage.stop, dtype="float32", always_2d=True
-            )[0].T
+            )
+        return audio.T[[stem.channels.index(mic) for mic in stem.mics]]
 
     return np.vstack([read(stem) for stem in record.stems]) / record.gain
 

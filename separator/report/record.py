@@ -19,15 +19,29 @@ RECORD_NAME = "report.json"
 PAGE_NAME = "report.html"
 
 
+@dataclass(frozen=True)
+class Side:
+    """One side of a stereo stem that holds a single output."""
+
+    channel: int  # of the input, which it replaces
+    gain: float
+
+
 @dataclass(frozen=True, kw_only=True)
 class StemFile:
-    """One written stem: mono, or stereo if it has two rows."""
+    """One written stem: mono, or stereo if it has two rows or two sides."""
 
     name: str  # as people know it, such as "Vocal"
     file: str  # inside the take's folder
     rows: tuple[int, ...]  # the model's outputs that it holds
     mics: tuple[int, ...]  # for each of those, the input channel whose level and polarity it has
     bleed_file: str | None = None  # what was removed, if that was kept
+    sides: tuple[Side, ...] = ()  # if its stereo track is dual mono or half dead
+
+    @property
+    def channels(self) -> tuple[int, ...]:
+        """The input channel that each channel of the file stands for."""
+        return tuple(side.channel for side in self.sides) or self.mics
 
 
 @dataclass(frozen=True, kw_only=True)
