@@ -68,6 +68,17 @@ def test_rumble_in_spare_channels_is_no_source(seed):
     assert len(separate(scene.mixture + 0.1 * rumble * scene.mixture.std() / rumble.std()).stems) == 2
 
 
+@pytest.mark.parametrize("mics", [4, 6])
+@pytest.mark.parametrize("drift", ["ramp", "step", "each its own"])
+def test_noise_whose_level_drifts_is_no_source(drift, mics):
+    scene = matrix_scene(voices()[:2], RATE, mics=mics)
+    noise = scene.with_noise("white", 20).mixture - scene.mixture
+    time = np.linspace(0, 1, noise.shape[1])
+    own = np.sin(6 * time + np.arange(mics)[:, None]) / 2
+    level = 10 ** (0.4 * {"ramp": time, "step": time > 0.6, "each its own": own}[drift])
+    assert len(separator.fit(scene.mixture + level * noise, RATE).mics) == 2
+
+
 def test_hum_is_noise_and_not_more_sources():
     scene = matrix_scene(voices()[:2], RATE, mics=5).with_noise("hum", 10)
     plain = scores(separate(scene.mixture, refine=False, sources=2), scene.truth)
@@ -78,7 +89,7 @@ def test_hum_is_noise_and_not_more_sources():
 @pytest.mark.parametrize("mics", [4, 6])
 def test_clicks_are_left_out_of_the_fit(snr_db, mics):
     scene = matrix_scene(players(), RATE, mics=mics)
-    result = separator.separate(scene.with_noise("clicks", snr_db).mixture, RATE)
+    result = separator.separate(scene.with_noise("clicks", snr_db).mixture, RATE, denoise=False)
     model = result.model
     assert "clicks" in " ".join(result.diagnostics.warnings)
     assert model.method == "fastica"

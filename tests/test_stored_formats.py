@@ -7,6 +7,7 @@ import struct
 import zipfile
 from dataclasses import replace
 from importlib import import_module
+from inspect import isabstract
 from pathlib import Path
 
 import numpy as np
@@ -52,7 +53,10 @@ def test_a_version_1_model_gives_the_stems_that_it_always_gave(path):
 def test_every_kind_of_stage_has_a_stored_model():
     for module in pkgutil.iter_modules(import_module("separator.model").__path__):
         import_module(f"separator.model.{module.name}")
-    defined = {stage.kind for stage in Spectral.__subclasses__() if stage.__module__.startswith("separator.")}
+    classes = Spectral.__subclasses__()
+    for stage in classes:
+        classes += stage.__subclasses__()
+    defined = {s.kind for s in classes if s.__module__.startswith("separator.") and not isabstract(s)}
     stored = {stage.kind for path in MODELS for stage in separator.load_model(path).stages}
     assert stored == defined | {"matrix"}
 

@@ -10,6 +10,7 @@ from separator.methods.denoise import bartlett, is_clean, linear_error, linear_s
 from separator.methods.fastica import FastICA, fastica
 from separator.methods.noise import is_incoherent, sensor_noise
 from separator.methods.refinement import distinct_pairs, refine, untangle
+from separator.methods.repairs import Mended, repair_stages
 from separator.methods.sketch import Sketch, thinned
 from separator.methods.solution import Solution
 from separator.methods.subspace import ranked_directions, testable_factors
@@ -140,11 +141,29 @@ def refined_mixture(sketch: Sketch, sources: int, options: Options, whole: Excer
     )
 
 
+def _fitted(excerpt: Excerpt, options: Options, *, most: int) -> tuple[Sketch, Mixture]:
+    sketch = Sketch.of(excerpt)
+    sources = options.sources or min(sketch.count_sources(), most)
+    return sketch, (refined_mixture if options.refine else _plain_mixture)(sketch, sources, options, excerpt)
+
+
+def _repairs(excerpt: Excerpt, sketch: Sketch, found: Mixture, options: Options) -> tuple[Stage, ...]:
+    if not (options.refine and options.denoise):
+        return ()
+    clicks = sketch.click_power * (found.crosstalk > _MIXED)
+    return repair_stages(excerpt, found.mixing, found.unmixing, clicks, options.latency_limit(excerpt.rate))
+
+
 def fit_matrix(excerpt: Excerpt, options: Options) -> Solution:
     """Separate sources that reach every channel at the same instant."""
-    sketch = Sketch.of(excerpt)
-    sources = options.sources or sketch.count_sources()
-    found = (refined_mixture if options.refine else _plain_mixture)(sketch, sources, options, excerpt)
+    sketch, found = _fitted(excerpt, options, most=excerpt.channels)
+    click_share, remains = sketch.bridged, np.zeros((excerpt.channels,) * 2)
+    if repairs := _repairs(excerpt, sketch, found, options):
+        mended = Mended.of(excerpt, repairs)
+        after = _fitted(mended.excerpt, options, most=min(mended.directions, len(found.unmixing)))
+        repairs = _repairs(excerpt, sketch, after[1], options) or repairs  # by a matrix that nothing misled
+        excerpt, remains, (sketch, found) = mended.excerpt, mended.remains, after
+    sources = len(found.unmixing)
 
     shares = found.mixing.T**2 * reciprocal(sketch.summary.matrix.diagonal())
     shares /= np.maximum(shares.sum(axis=0), 1)
@@ -158,14 +177,16 @@ def fit_matrix(excerpt: Excerpt, options: Options) -> Solution:
         stage = Matrix((gains[:, None] * unmixing).astype(np.float32))
         error = unmixing**2 @ found.noise.mean(axis=1)
     elif options.denoise:
-        stage, error = wiener_stage(excerpt, mixing, found.noise, gains, options.latency_limit(excerpt.rate))
+        latency = options.latency_limit(excerpt.rate) - sum(repair.latency for repair in repairs)
+        stage, error = wiener_stage(excerpt, mixing, found.noise, gains, latency)
     else:
         stage, error = linear_stage(mixing, found.noise, gains)
 
+    error = error + np.sum(unmixing @ remains * unmixing, axis=1)
     clicks = sketch.clicking and sketch.click_power > _LOUD_CLICKS
     noise_shares = found.noise.mean(axis=1) * reciprocal(sketch.summary.matrix.diagonal())
     return Solution(
-        stages=(stage,),
+        stages=(*repairs, stage),
         mics=tuple(mics[order].tolist()),
         shares=shares[order],
         sdr_db=-10 * np.log10(np.clip(error + found.leak[order], _LEAST_ERROR, 1)),
@@ -176,7 +197,7 @@ def fit_matrix(excerpt: Excerpt, options: Options) -> Solution:
             "converged": found.ica.converged[order].tolist(),
             "gaussian": found.ica.gaussian[order].tolist(),
             "refinements": found.refinements,
-            "click_share": round(sketch.bridged, 5),
+            "click_share": round(click_share, 5),
             "noise_db": (10 * np.log10(np.maximum(noise_shares, _LEAST_ERROR))).round(1).tolist(),
         },
     )

@@ -5,22 +5,32 @@ remains is steady and Gaussian: factor analysis says whether the microphones' ow
 """
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from separator.methods.fastica import fastica
 from separator.methods.noise import coherence, hum_power, is_incoherent
 from separator.methods.tiles import Tiles, floor_samples
-from separator.stats import Covariance, correlation, factor_analysis, max_factors, pca, whitening
+from separator.stats import Covariance, correlation, factor_analysis, max_factors, negentropy, pca, whitening
 from separator.stats.moments import reciprocal
 from separator.stats.whitening import level_free_whitener
 
 _RISE = 1.5  # power over the floor, in the tiles where anything sounds, besides chance
 _EVENTFUL = 0.01  # the share of a band's tiles that must stand out, besides a few that chance explains
+_SLOW, _DRIFT = 4, 40.0  # noise may change its power by this factor, over more than so many frames
+_PARTS, _NEGENTROPY = 24, 3e-4  # noise whose level is evened out in so many parts stays below this
 _FAINT = 0.003  # of the channels' power: steady sound below this is no source
 _LOUD = 0.1  # steady Gaussian sound above this, and common to the channels, is one
 _CLICK_REMAINS = 3e-5  # of the channels' power: what bridging may leave of the clicks
 _SHARED = 0.15  # the floors' coherence from which steady sound is common to the channels
 _MISFIT = 0.02  # the largest correlation that factors may leave unexplained
 _NOISELESS = 1e-7  # the least noise, as a share of a channel's power, by which channels are weighted
+
+
+def _rises(heard: np.ndarray, floor: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The stationary ratios of one covariance to another, ascending, and their directions as columns."""
+    level_off = np.linalg.inv(np.linalg.cholesky(floor))
+    rises, axes = np.linalg.eigh(level_off @ heard @ level_off.T)
+    return rises, level_off.T @ axes
 
 
 def _least_rising(tiles: Tiles, white: np.ndarray) -> np.ndarray:
@@ -37,12 +47,11 @@ def _least_rising(tiles: Tiles, white: np.ndarray) -> np.ndarray:
         return white
     weight = sounding * tiles.shares[:, None] / np.einsum("bii->b", floor)[:, None]
     heard = white @ np.tensordot(tiles.covariances, weight, 2) @ white.T
-    level_off = np.linalg.inv(np.linalg.cholesky(np.tensordot(weight.sum(axis=1), floor, 1)))
-    rises, axes = np.linalg.eigh(level_off @ heard @ level_off.T)
+    rises, axes = _rises(heard, np.tensordot(weight.sum(axis=1), floor, 1))
 
     counts = sounding.sum(axis=1) * np.diff(tiles.edges)
     chance = 3 * np.sqrt(rank * (counts**2 @ (1 / samples) + counts.sum())) / counts.sum()
-    return np.linalg.qr(level_off.T @ axes[:, rises < _RISE + chance])[0].T @ white
+    return np.linalg.qr(axes[:, rises < _RISE + chance])[0].T @ white
 
 
 def _steady_directions(tiles: Tiles, white: np.ndarray) -> np.ndarray:
@@ -50,6 +59,35 @@ def _steady_directions(tiles: Tiles, white: np.ndarray) -> np.ndarray:
     while len(white) and len(steady := _least_rising(tiles, white)) < len(white):
         white = steady
     return white
+
+
+def _drifting(tiles: Tiles, rows: np.ndarray) -> np.ndarray:
+    """Whether each row holds only noise, whose level may wander slowly in all bands together."""
+    powers = tiles.powers(rows)
+    powers *= reciprocal(np.median(powers, axis=2, keepdims=True))
+    broad = np.pad(np.median(powers, axis=1), [(0, 0), (_SLOW, _SLOW)], "edge")
+    drift = np.median(sliding_window_view(broad, 2 * _SLOW + 1, axis=1), axis=2)
+    widths = np.diff(tiles.edges)[:, None]
+    events = np.sum(powers > drift[:, None] * (2 + 6 / np.sqrt(widths)), axis=2)[:, 1:]
+    quiet, loud = np.quantile(drift, (0.05, 1), axis=1)
+    return (events.max(axis=1, initial=0) <= _EVENTFUL * drift.shape[1] + 4) & (loud < _DRIFT * quiet)
+
+
+def _drifting_directions(tiles: Tiles, white: np.ndarray) -> np.ndarray:
+    """The `_drifting` rows of a whitening. They are sought among its own, and those nearest the floor."""
+    floor = white @ tiles.floor @ white.T + 1e-9 * np.eye(len(white))
+    weight = tiles.shares / np.einsum("bii->b", floor)
+    heard = white @ (tiles.covariances.mean(axis=3) @ weight) @ white.T
+    axes = _rises(heard, np.tensordot(weight, floor, 1))[1]
+    nearest = np.linalg.qr(axes[:, _drifting(tiles, axes.T @ white)])[0].T @ white
+    return max(nearest, white[_drifting(tiles, white)], key=len)
+
+
+def _gaussian_but_for_drift(signals: np.ndarray) -> np.ndarray:
+    """Whether each signal owes nearly all its distance from a Gaussian to slow changes of level."""
+    parts = np.array_split(signals, min(_PARTS, signals.shape[1]), axis=1)
+    level = np.hstack([part * reciprocal(part.std(axis=1, keepdims=True)) for part in parts])
+    return negentropy(level) < np.maximum(negentropy(signals) / 10, _NEGENTROPY)
 
 
 def _shares(summary: Covariance, rows: np.ndarray) -> np.ndarray:
@@ -76,6 +114,8 @@ def count_sources(tiles: Tiles, summary: Covariance, samples: np.ndarray, *, cli
         white = white[_shares(summary, white).mean(axis=1) > _CLICK_REMAINS]
     rank = len(white)
     steady = _steady_directions(tiles, white)
+    if len(steady) < len(drifting := _drifting_directions(tiles, white)) < rank:
+        steady = drifting
     count = rank - len(steady)
     steady_part = _shares(summary, steady).sum(axis=0)
     if steady_part.mean() < _FAINT:
@@ -86,16 +126,17 @@ def count_sources(tiles: Tiles, summary: Covariance, samples: np.ndarray, *, cli
 
     found = fastica(steady @ samples, algorithm="symmetric", max_iterations=20, tolerance=1e-4, warn=False)
     shares = _shares(summary, found.unmixing @ steady).mean(axis=1)
-    count += int(np.sum(~found.gaussian & (shares > _FAINT)))
+    gaussian = found.gaussian | (count > 0) & _gaussian_but_for_drift(found.transform(steady @ samples))
+    count += int(np.sum(~gaussian & (shares > _FAINT)))
     if count == 0:
         return int(np.sum(shares > _FAINT * _FAINT))
-    if shares[found.gaussian].sum() < _FAINT:
+    if shares[gaussian].sum() < _FAINT:
         return count
     if rank == len(summary.matrix):
         for factors in range(count, testable_factors(rank) + 1):
             if _factors_fit(summary, factors):
                 return factors
-    images = found.unmixing[found.gaussian] @ steady @ summary.matrix * reciprocal(summary.deviation)
+    images = found.unmixing[gaussian] @ steady @ summary.matrix * reciprocal(summary.deviation)
     _, sizes, axes = np.linalg.svd(images, full_matrices=False)
     powers = (sizes[:, None] * axes) ** 2
     elsewhere = powers.sum(axis=1) - powers.max(axis=1)  # a channel's own noise lies mostly in that channel

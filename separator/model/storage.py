@@ -25,7 +25,10 @@ FORMAT_VERSION = 1
 # Named, not imported: a stage's module may load the compiler, which a plain matrix should not wait for.
 _STAGES = {
     "convolve": "separator.model.room:Convolve",
+    "declick": "separator.model.declick:Declick",
+    "dehum": "separator.model.dehum:Dehum",
     "matrix": "separator.model.stages:Matrix",
+    "resolve": "separator.model.room:Resolve",
     "wiener": "separator.model.wiener:Wiener",
     "cancel": "separator.model.bleed:Cancel",
     "duck": "separator.model.bleed:Duck",
@@ -181,3 +184,9 @@ def _check_consistent(model: Model) -> None:
         _require(stage.inputs == width, "its stages do not fit each other")
         width = stage.outputs
     _require(width == len(model.mics), "its last stage does not give one stem a mic")
+    _require(
+        {len(model.sdr_db), len(model.leakage_db)} <= {0, width}
+        and all(len(row) == model.channels for row in model.leakage_db)
+        and all(0 <= output < width for group in model.sharing for output in group),
+        "its figures do not fit its outputs",
+    )

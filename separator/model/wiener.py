@@ -20,6 +20,19 @@ _REACH = 15  # bins on either side that vouch for a weak peak
 
 
 @kernel
+def weigh(weights: np.ndarray, parts: np.ndarray) -> np.ndarray:
+    """Column by column, weights (outputs, inputs, columns) times parts (frames, inputs, columns)."""
+    outputs, inputs, columns = weights.shape
+    result = np.zeros((len(parts), outputs, columns), np.float32)
+    for t in range(len(parts)):
+        for n in range(outputs):
+            for m in range(inputs):
+                for f in range(columns):
+                    result[t, n, f] += weights[n, m, f] * parts[t, m, f]
+    return result
+
+
+@kernel
 def observe(outputs: np.ndarray, noise: np.ndarray, powers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each source with the others' help, but without its own prior; and the variance of the noise left in it.
 
@@ -123,10 +136,9 @@ class Wiener(Spectral):
         size = np.linalg.norm(weights, axis=2)
         weights /= size[:, :, None]
         correlations = weights @ weights.transpose(0, 2, 1)
+        weights = (weights / deviation[:, None]).transpose(1, 2, 0).astype(np.float32)
         return (
-            np.ascontiguousarray((weights / deviation[:, None]).transpose(1, 2, 0), np.float32).repeat(
-                2, axis=2
-            ),
+            np.ascontiguousarray(weights.repeat(2, axis=2)),  # for real and imaginary parts
             np.ascontiguousarray(correlations.transpose(1, 2, 0)),
             np.ascontiguousarray(size.T, np.float32),
         )
@@ -135,7 +147,7 @@ class Wiener(Spectral):
         """`filter`'s result, and the variance of its error."""
         weights, correlations, size = self._bartlett
         parts = np.ascontiguousarray(spectra).view(np.float32)
-        seen = outputs = np.einsum("nmf,tmf->tnf", weights, parts, order="C").view(np.complex64)
+        seen = outputs = weigh(weights, parts).view(np.complex64)
         left = np.ones(outputs.shape, np.float32)
         for remaining in range(_ROUNDS, -1, -1):
             snr = source_snr((seen.real**2 + seen.imag**2) / left)
