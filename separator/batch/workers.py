@@ -1,17 +1,13 @@
 """Running takes in worker processes on this machine. A worker that dies fails its own take and no other."""
 
-import multiprocessing
-import os
-import signal
-import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
 
-from separator.batch.compiling import watch_compiler
 from separator.batch.job import Job, Outcome, run_job
+from separator.batch.pool import SPAWN, become_worker, deaf_to_interrupts
 from separator.dsp.threads import cores
 
 _WORKER_BYTES, _CHANNEL_BYTES = 500e6, 60e6  # a generous estimate of one take's peak memory
@@ -28,17 +24,9 @@ def default_workers(jobs: Sequence[Job]) -> int:
     return max(1, min(cores(), int(free / each)))
 
 
-def _die_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)
-
-
 def _serve(pipe: Connection) -> None:
     """Do jobs until the pipe closes. Sends progress as a float, None on compiling, and then the outcome."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=_die_with_parent, daemon=True).start()
-    watch_compiler(lambda: pipe.send(None))
+    become_worker(lambda: pipe.send(None))
     with suppress(EOFError, ConnectionError):
         while True:
             pipe.send(run_job(pipe.recv(), pipe.send))
@@ -48,14 +36,10 @@ class _Worker:
     job: Job
 
     def __init__(self) -> None:
-        context = multiprocessing.get_context("spawn")
-        self.pipe, theirs = context.Pipe()
-        self._process = context.Process(target=_serve, args=(theirs,), daemon=True)
-        handler = signal.signal(signal.SIGINT, signal.SIG_IGN)  # inherited, so it holds during start-up too
-        try:
+        self.pipe, theirs = SPAWN.Pipe()
+        self._process = SPAWN.Process(target=_serve, args=(theirs,), daemon=True)
+        with deaf_to_interrupts():
             self._process.start()
-        finally:
-            signal.signal(signal.SIGINT, handler)
         theirs.close()
 
     def begin(self, job: Job) -> None:

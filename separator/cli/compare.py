@@ -96,6 +96,7 @@ def compare(
     Mixes built-in or your own dry sources, and scores each contrast beside the default pipeline. On a real
     recording, which has no truth, it compares convergence, stability across seeds and leftover dependence.
     """
+    from separator.batch.pool import process_map
     from separator.evaluation.comparing import StudyRequest, run_comparison
     from separator.report.comparison import CSV_NAME, PAGE_NAME, summary_table, write_comparison
 
@@ -110,7 +111,7 @@ def compare(
         seed=seed,
     )
     with _folder(out), _progress() as progress:
-        study = run_comparison(request, progress, say)
+        study = run_comparison(request, progress, process_map, say)
         write_comparison(study, out)
     table = summary_table(study)
     print(printable(study.description), end="\n\n")

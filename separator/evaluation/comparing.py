@@ -11,7 +11,7 @@ from separator.errors import UsageError
 from separator.evaluation.inputs import study_take
 from separator.evaluation.material import SECONDS, built_in, passages, share_sound
 from separator.evaluation.stability import BlindStudy, run_blind_study
-from separator.evaluation.study import Progress, Study, run_study
+from separator.evaluation.study import Progress, Spread, Study, run_study
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,7 +29,7 @@ class StudyRequest:
 
 
 def run_comparison(
-    request: StudyRequest, progress: Progress, notify: Callable[[str], None]
+    request: StudyRequest, progress: Progress, spread: Spread, notify: Callable[[str], None]
 ) -> Study | BlindStudy:
     common: dict[str, Any] = {"seed": request.seed, "progress": progress}
     if request.trials is not None:
@@ -41,7 +41,7 @@ def run_comparison(
         material = built_in(request.signals or "audio", sources=request.sources or 3, seconds=seconds)
         # Theory speaks of random samples without noise, so they get none unless it is asked for.
         sweep = request.sweep or ({} if request.signals in (None, "audio") else {"noises": ()})
-        return run_study(material, **sweep, **common)
+        return run_study(material, spread=spread, **sweep, **common)
     if request.signals:
         raise UsageError("--signals chooses built-in sources, so it cannot go with a PATH")
     take, dry = study_take(request.paths, dry=request.dry)
@@ -63,4 +63,4 @@ def run_comparison(
         material = passages(recording, seconds=seconds)
         if request.dry is None:
             notify("Taking these as dry sources to mix. If they are the mics of one take, say --recording.")
-        return run_study(material, **request.sweep, **common)
+        return run_study(material, spread=spread, **request.sweep, **common)

@@ -1,10 +1,11 @@
 """The study of contrasts under noise: paired trials on matrix mixes whose sources are known."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
+from typing import Any
 
 import numpy as np
 
@@ -28,9 +29,11 @@ CLEAN_TRIALS = 60  # without noise a trial is short, and the contrasts are close
 MAX_TRIALS = 10_000
 _LEVEL_RANGE = (-40, 120)
 _LEAST_LEAD_DB = 0.05
+_FEW_MIXES = 30  # done sooner than other processes would start
 
 Setting = tuple[str, float | None]  # condition and level
 Progress = Callable[[int], None]  # told the number of steps in all, as each one ends
+Spread = Callable[[Any, Any], Iterable[Any]]
 
 
 @dataclass(frozen=True)
@@ -151,6 +154,28 @@ def _run(scene: Scene, setting: Setting, trial: int, seed: int, contrast: Contra
     return Run(*setting, name, trial, *quality, attempt.iterations, attempt.converged, seconds)
 
 
+def _trial(
+    drawn: tuple[int, np.ndarray],
+    *,
+    noisy: Sequence[tuple[NoiseKind, float]],
+    contrasts: Sequence[Contrast],
+    pipeline: bool,
+    rate: int,
+) -> list[Run]:
+    """Every line at every setting, for one seed and its dry sources."""
+    seed, dry = drawn
+    dry = dry - dry.mean(axis=1, keepdims=True)
+    clean = matrix_scene(dry / dry.std(axis=1, keepdims=True), rate, seed=seed)
+    runs = []
+    for setting in (None, *noisy):
+        scene = clean.with_noise(*setting, seed=seed) if setting else clean
+        run = partial(_run, scene, setting or (CLEAN, None), seed % MAX_TRIALS, seed)
+        runs += thread_map(run, contrasts)
+        if pipeline:  # on its own, since it has threads of its own
+            runs.append(run(None))
+    return runs
+
+
 def run_study(
     material: Material | None = None,
     *,
@@ -161,6 +186,7 @@ def run_study(
     pipeline: bool = True,
     seed: int = 0,
     progress: Progress = lambda _: None,
+    spread: Spread = map,
 ) -> Study:
     """Compare contrasts as textbook FastICA, clean and under each noise at each level.
 
@@ -176,6 +202,8 @@ def run_study(
         Default: 10, or 60 if there is no noise.
     pipeline : bool
         Whether to run `separator.separate` too, as the line "default".
+    spread : callable like ``map``
+        Runs the trials of a long study; an executor's ``map``, for one.
 
     Examples
     --------
@@ -190,17 +218,11 @@ def run_study(
     if not all(_LEVEL_RANGE[0] <= level <= _LEVEL_RANGE[1] for level in levels):
         raise UsageError("levels must be between {} and {} dB".format(*_LEVEL_RANGE))
     noisy = list(product(dict.fromkeys(noises), sorted(set(map(float, levels)), reverse=True)))
+    run_trial = partial(_trial, noisy=noisy, contrasts=found, pipeline=pipeline, rate=source.rate)
+    seeds = range(seed * MAX_TRIALS, seed * MAX_TRIALS + trials)
     runs: list[Run] = []
-    for trial in range(trials):
-        own = seed * MAX_TRIALS + trial
-        dry = source.draw(own)
-        dry = dry - dry.mean(axis=1, keepdims=True)
-        clean = matrix_scene(dry / dry.std(axis=1, keepdims=True), source.rate, seed=own)
-        for setting in (None, *noisy):
-            scene = clean.with_noise(*setting, seed=own) if setting else clean
-            run = partial(_run, scene, setting or (CLEAN, None), trial, own)
-            runs += thread_map(run, found)
-            if pipeline:  # on its own, since it has threads of its own
-                runs.append(run(None))
-            progress(trials * (1 + len(noisy)))
+    worth_spreading = trials * (1 + len(noisy)) > _FEW_MIXES
+    for done in (spread if worth_spreading else map)(run_trial, ((own, source.draw(own)) for own in seeds)):
+        runs += done
+        progress(trials)
     return Study(source.description, found, tuple(runs))
