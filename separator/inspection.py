@@ -5,26 +5,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from separator.audio.excerpt import Excerpt, read_excerpt
-from separator.audio.recording import Recording, blocks, channel_count
+from separator.audio.recording import Recording, blocks, channel_count, channel_names
 from separator.diagnostics import ChannelStatus, Status, Verdict
 from separator.errors import InputError
+from separator.methods.relations import Sharing, beyond_sources, grouping, sharing
 from separator.methods.screening import screen
 from separator.options import Options
 from separator.pipeline import fit_recording
-from separator.stats import (
-    Covariance,
-    canonical_correlation_among,
-    correlation,
-    covariance,
-    factor_analysis,
-    kurtosis,
-    pca,
-    skewness,
-)
+from separator.stats import correlation, covariance, effective_samples, kurtosis, negentropy, skewness
 
 _FLOOR_SECONDS, _FLOOR_QUANTILE = 0.05, 0.1
 _LEAST_CLIP = 0.01  # below this, equal samples at a peak come from rounding
-_FACTOR = 0.7  # Jolliffe's least eigenvalue for a component that is worth keeping
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,6 +32,11 @@ class ChannelFacts:
     noise_floor_db: float | None
     skewness: float
     kurtosis: float
+    negentropy: float
+    sharing: Sharing  # with the channels that it is a copy or a mix of, or else with the other live ones
+    beyond_sources_db: (
+        float | None
+    )  # the share of its power outside a matrix mix's sources, given spare channels
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,6 +66,7 @@ class Inspection:
     correlations: list[list[float]]  # among all channels
     scree: list[float]  # each principal component's share of the live channels, at equal levels
     groups: list[list[int]]  # live channels, by the varimax factor on which they load most
+    group_activity: list[float]  # the share of the time in which each group sounds
     group_correlations: list[list[float]]  # the first canonical correlation of each pair of groups
     sources: int | None
     plan: Plan
@@ -118,29 +115,17 @@ def _plan(recording: Recording, excerpt: Excerpt) -> tuple[Plan, tuple[ChannelSt
     return plan, found.channels, len(stems) - sum(len(group) - 1 for group in found.details.get("groups", ()))
 
 
-def _structure(summary: Covariance, live: list[int]) -> tuple[np.ndarray, list[list[int]]]:
-    """The scree of the live channels, and their groups."""
-    if not live:
-        return np.zeros(0), []
-    standard = Covariance(correlation(summary.select(live)), summary.samples)
-    components = pca(standard)
-    loadings = factor_analysis(standard, int(np.sum(components.variances > _FACTOR)), method="pca").loadings
-    factors = np.abs(loadings).argmax(axis=1)
-    groups = sorted(np.compress(factors == factor, live).tolist() for factor in np.unique(factors))
-    return components.variance_explained, groups
-
-
 def inspect_recording(recording: Recording) -> Inspection:
     """Levels and clipping come from the whole take, and all else from the excerpt that a fit would see."""
     excerpt = read_excerpt(recording)
-    summary = covariance(excerpt.audio)
+    summary = covariance(excerpt.audio, samples=effective_samples(excerpt.audio))
     plan, statuses, sources = _plan(recording, excerpt)
     powers, peaks, clipped = _levels(recording)
-    names = [
-        track.name + side
-        for track in recording.tracks
-        for side in ((" L", " R") if len(track.channels) == 2 else ("",))
-    ]
+    names = channel_names(recording.tracks)
+    live = [c for c, found in enumerate(statuses) if found.status == "live" and summary.deviation[c]]
+    beyond = {}
+    if plan.method == "fastica" and 0 < len(plan.stems) < len(live):
+        beyond = dict(zip(live, beyond_sources(excerpt.select(live).audio, len(plan.stems)), strict=True))
     channels = tuple(
         ChannelFacts(
             number=c + 1,
@@ -153,20 +138,22 @@ def inspect_recording(recording: Recording) -> Inspection:
             noise_floor_db=_decibels(_noise_floor(signal, excerpt.rate)),
             skewness=round(float(skewness(signal)), 2),
             kurtosis=round(float(kurtosis(signal)), 2),
+            negentropy=round(float(negentropy(signal)), 3),
+            sharing=sharing(summary, [other for other in statuses[c].of or live if other != c], c),
+            beyond_sources_db=_decibels(beyond.get(c, 0.0)),
         )
         for c, signal in enumerate(excerpt.audio)
     )
-    live = [c for c, found in enumerate(statuses) if found.status == "live" and summary.deviation[c]]
-    scree, groups = _structure(summary, live)
-    shared = [[canonical_correlation_among(summary, a, b).correlations[0] for b in groups] for a in groups]
+    found = grouping(excerpt, summary, live)
     return Inspection(
         rate=recording.rate,
         seconds=recording.samples / recording.rate,
         channels=channels,
         correlations=correlation(summary).round(4).tolist(),
-        scree=scree.round(6).tolist(),
-        groups=[[channel + 1 for channel in group] for group in groups],
-        group_correlations=np.round(shared, 4).tolist(),
+        scree=found.scree.round(6).tolist(),
+        groups=[[channel + 1 for channel in group] for group in found.groups],
+        group_activity=np.round(found.activity, 2).tolist(),
+        group_correlations=np.round(found.correlations, 4).tolist(),
         sources=sources,
         plan=plan,
     )

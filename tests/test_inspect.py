@@ -63,3 +63,18 @@ def test_an_unreadable_take_fails_without_stopping_the_rest(take):
         "broken": True,
         "take": False,
     }
+
+
+def test_sharing_groups_and_spare_channels_are_described(tmp_path):
+    talk, own = voices()[0] * (np.arange(voices().shape[1]) < 2 * RATE), voices()[1]
+    hiss = np.random.default_rng(0).normal(size=(3, len(talk))) * [[2e-3], [2e-3], [6e-3]]
+    mics = np.vstack([np.outer([1, 0.8, 0.6], talk) + hiss, own]) / 2
+    wav(tmp_path / "take.wav", np.vstack([mics, own / 4]), rate=RATE)
+    (found,) = json.loads(run("inspect", tmp_path, "--json").stdout)
+    channels = found["channels"]
+    assert [c["sharing"]["evident"] for c in channels] == [True, True, True, False, True]
+    assert [c["sharing"]["exact"] for c in channels[2:]] == [False, False, True]
+    assert found["groups"] == [[1, 2, 3], [4]]
+    assert found["group_activity"][0] <= 0.26 < found["group_activity"][1]
+    assert channels[2]["beyond_sources_db"] > channels[0]["beyond_sources_db"] + 4
+    assert run("inspect", tmp_path).stdout.count("exact") == 1

@@ -1,6 +1,6 @@
 """A take as the rest of the package sees it: channels on one timeline, read in any order."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -40,6 +40,14 @@ class Recording(Protocol):
 
 def channel_count(recording: Recording) -> int:
     return sum(len(track.channels) for track in recording.tracks)
+
+
+def channel_names(tracks: Sequence[Track]) -> dict[int, str]:
+    return {
+        channel: track.name if len(track.channels) == 1 else f"{track.name} {side}"
+        for track in tracks
+        for channel, side in zip(track.channels, "LR", strict=False)
+    }
 
 
 def blocks(recording: Recording) -> Iterator[np.ndarray]:

@@ -14,12 +14,17 @@ from separator.errors import InputError
 
 if TYPE_CHECKING:
     from separator.inspection import Inspection
+    from separator.methods.relations import Sharing
 
 _WIDEST_MATRIX = 10  # channels; of more, only each one's closest is shown
 
 
 def _numbers(channels: Iterable[int]) -> str:
     return ",".join(map(str, channels))
+
+
+def _shared(found: "Sharing") -> str:
+    return "exact" if found.exact else f"{found.share:.0%}" if found.evident else "-"
 
 
 def _print_channels(found: "Inspection") -> None:
@@ -33,13 +38,13 @@ def _print_channels(found: "Inspection") -> None:
                 for db in (channel.level_db, channel.peak_db, channel.noise_floor_db)
             ),
             str(channel.clipped_samples),
-            f"{channel.kurtosis:.1f}",
+            f"{channel.kurtosis:z.1f}",
+            _shared(channel.sharing),
         )
         for channel in found.channels
     ]
-    print_table(
-        ("#", "Name", "Status", "Level dB", "Peak dB", "Floor dB", "Clipped", "Kurtosis"), rows, names=3
-    )
+    headings = ("#", "Name", "Status", "Level dB", "Peak dB", "Floor dB", "Clipped", "Kurtosis", "Shared")
+    print_table(headings, rows, names=3)
 
 
 def _print_correlations(correlations: list[list[float]]) -> None:
@@ -57,19 +62,24 @@ def _print_correlations(correlations: list[list[float]]) -> None:
 
 def _print_findings(found: "Inspection") -> None:
     if found.groups:
-        print("Scree:  " + " ".join(f"{share:.1%}" for share in found.scree))
-        print("Groups: " + "  ".join(f"[{_numbers(group)}]" for group in found.groups))
+        print("Scree: " + " ".join(f"{share:.1%}" for share in found.scree))
+        groups = zip(found.groups, found.group_activity, strict=True)
+        listing = ", ".join(f"[{_numbers(group)}] {share:.0%}" for group, share in groups)
+        print(f"Groups, and how much of the time each sounds: {listing}")
     if len(found.groups) > 1:
         most, i, j = max(
             (r, i, j) for i, row in enumerate(found.group_correlations) for j, r in enumerate(row[:i])
         )
         first, second = (_numbers(found.groups[k]) for k in (j, i))
-        print(f"        [{first}] and [{second}] share most: canonical correlation {most:.2f}")
+        print(f"  [{first}] and [{second}] share most: canonical correlation {most:.2f}")
     plan = found.plan
     if plan.method is None:
         print(printable(f"`separate` would refuse this take: {plan.reason}"))
         return
     print(f"Sources: {found.sources}")
+    beyond = [(c.beyond_sources_db, c.number) for c in found.channels if c.beyond_sources_db is not None]
+    if beyond:
+        print("  They leave most unexplained in channel {1}: {0:.0f} dB of its power".format(*max(beyond)))
     print(printable(f"`separate` would use the {plan.method} method. {plan.reason}"))
     for stem in plan.stems:
         print(

@@ -14,7 +14,7 @@ from separator.methods.matrix import refined_mixture
 from separator.methods.mixture import mixture_kind
 from separator.methods.sketch import Sketch
 from separator.options import Options
-from separator.stats import Covariance, least_squares_among
+from separator.stats import Covariance, LeastSquares, least_squares_among
 
 STEP_16_BIT = 2.0**-15
 _EXACT = 1e-6  # the share of its power that a mix may leave unexplained ...
@@ -30,9 +30,14 @@ def _weights(summary: Covariance, parts: list[int], target: int) -> np.ndarray:
     return coefficients * summary.deviation[parts] / summary.deviation[target]
 
 
+def rounding_variance(fit: LeastSquares) -> float:
+    """The most that dithering a sum and its parts to 16 bits leaves unexplained."""
+    return float(STEP_16_BIT**2 * (1 + fit.coefficients @ fit.coefficients))
+
+
 def _is_sum(summary: Covariance, parts: list[int], target: int) -> bool:
     fit = least_squares_among(summary, parts, target)
-    rounding = STEP_16_BIT**2 * (1 + fit.coefficients @ fit.coefficients) / fit.variance
+    rounding = rounding_variance(fit) / fit.variance
     return bool(fit.unexplained < max(_EXACT, min(rounding, _ROUNDED)))
 
 

@@ -5,6 +5,7 @@ from typing import get_args
 
 import numpy as np
 
+from separator.audio.recording import channel_names
 from separator.diagnostics import StemQuality, Verdict
 from separator.report.record import StemFile, TakeRecord
 
@@ -36,14 +37,6 @@ class Leak:
         return min(1, max(0, 1 - self.share_db / LEAKAGE_FLOOR_DB))
 
 
-def channel_names(record: TakeRecord) -> dict[int, str]:
-    return {
-        channel: track.name if len(track.channels) == 1 else f"{track.name} {side}"
-        for track in record.tracks
-        for channel, side in zip(track.channels, "LR", strict=False)
-    }
-
-
 def quality(record: TakeRecord, stem: StemFile) -> StemQuality:
     """A stereo stem is as good as its worse side."""
     sides = [record.diagnostics.quality[row] for row in stem.rows]
@@ -67,7 +60,7 @@ def warnings(record: TakeRecord) -> tuple[str, ...]:
 
 def skipped(record: TakeRecord) -> list[tuple[str, str]]:
     """The name of each channel that was left out, and why."""
-    names = channel_names(record)
+    names = channel_names(record.tracks)
     return [
         (names[index], _SKIPPED[channel.status].format(of=", ".join(names[i] for i in channel.of)))
         for index, channel in enumerate(record.diagnostics.channels)
@@ -77,7 +70,7 @@ def skipped(record: TakeRecord) -> list[tuple[str, str]]:
 
 def leakage(record: TakeRecord) -> list[tuple[str, list[Leak]]]:
     """For each mic that was used, its name and what it hears of each stem's source."""
-    names, shares = channel_names(record), np.nan_to_num(record.diagnostics.leakage_db, nan=-np.inf)
+    names, shares = channel_names(record.tracks), np.nan_to_num(record.diagnostics.leakage_db, nan=-np.inf)
     return [
         (names[mic], [Leak(float(shares[list(s.rows), mic].max()), mic in s.mics) for s in record.stems])
         for mic, channel in enumerate(record.diagnostics.channels)
