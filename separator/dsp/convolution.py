@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from separator.dsp.stft import Framing
 
@@ -70,10 +69,14 @@ class Blocks:
         """The part of a filtered block that did not wrap around."""
         return slice(self.hop - self.lead, 2 * self.hop - self.lead)
 
+    @property
+    def framing(self) -> Framing:
+        return Unwindowed(2 * self.hop, self.hop, self.valid.start)
+
     def split(self, x: np.ndarray) -> np.ndarray:
         """(channels, n hops) to spectra (n, channels, hop + 1)."""
-        blocks = sliding_window_view(_padded(x, self.valid.start, self.lead), 2 * self.hop, axis=1)
-        return np.fft.rfft(np.ascontiguousarray(blocks[:, :: self.hop].transpose(1, 0, 2)), norm="ortho")
+        blocks = self.framing.frames(_padded(x, self.valid.start, self.lead))
+        return np.fft.rfft(np.ascontiguousarray(blocks), norm="ortho")
 
     def join(self, spectra: np.ndarray) -> np.ndarray:
         """The inverse of `split`."""
@@ -108,3 +111,19 @@ class CentredBlocks(Blocks):
     @property
     def lead(self) -> int:
         return self.hop // 2
+
+
+@dataclass(frozen=True)
+class Unwindowed(Framing):
+    """Hands a stage frames of samples as they are, and takes back the hop of each that starts at ``start``."""
+
+    start: int
+
+    def analyse(self, x: np.ndarray) -> np.ndarray:
+        return self.frames(x)
+
+    def synthesise(self, spectra: np.ndarray) -> np.ndarray:
+        return spectra
+
+    def overlap_add(self, frames: np.ndarray, out: np.ndarray) -> None:
+        super().overlap_add(frames, out[:, self.start :])

@@ -4,6 +4,7 @@ Spectra are complex64, shaped (frames, channels, bins), and scaled so that white
 power v in every bin. Synthesis uses the least-squares dual window (Griffin and Lim, 1984).
 """
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -47,10 +48,18 @@ class Framing:
         """The samples that a run of frames spans."""
         return slice(frames.start * self.hop, (frames.stop - 1) * self.hop + self.window)
 
+    def frames(self, x: np.ndarray) -> np.ndarray:
+        """A view of (channels, samples) as (frames, channels, window)."""
+        return sliding_window_view(x, self.window, axis=-1)[:, :: self.hop].transpose(1, 0, 2)
+
+    def batch(self, channels: int, values: int) -> int:
+        """How many frames to transform at once: about ``values`` samples, in the fours that the FFT takes."""
+        fours = 4 // math.gcd(4, channels)
+        return max(values // (self.window * channels * fours), 1) * fours
+
     def analyse(self, x: np.ndarray) -> np.ndarray:
         """(channels, samples) to (frames, channels, bins), for every whole frame and with no padding."""
-        frames = sliding_window_view(x, self.window, axis=-1)[:, :: self.hop].transpose(1, 0, 2)
-        windowed = np.multiply(frames, self._analysis, dtype=np.float32, order="C")
+        windowed = np.multiply(self.frames(x), self._analysis, dtype=np.float32, order="C")
         # With any `norm` but the default, NumPy stays in single precision and is five times as fast.
         return np.fft.rfft(windowed, norm="ortho")
 
@@ -68,7 +77,7 @@ class Framing:
 
     def overlap_add(self, frames: np.ndarray, out: np.ndarray) -> None:
         """Add frames into ``out`` (channels, samples) oldest first, so sums do not depend on batching."""
-        count, channels, _ = frames.shape
-        for offset in range(self.window - self.hop, -1, -self.hop):
+        count, channels, length = frames.shape
+        for offset in range(length - self.hop, -1, -self.hop):
             target = out[:, offset : offset + count * self.hop].reshape(channels, count, self.hop)
             target += frames[:, :, offset : offset + self.hop].transpose(1, 0, 2)

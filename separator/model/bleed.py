@@ -5,7 +5,6 @@ from itertools import pairwise
 from typing import ClassVar
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from separator.dsp.convolution import Blocks, SineFraming
 from separator.dsp.pairs import add_mixed, mixed
@@ -19,16 +18,6 @@ _RINGING = 0.3
 _USUAL, _WORST = 2.0, 300.0  # the residue to allow for while a player plays, and while they rest
 _PLAYING = 0.25  # the share of a band's power that, standing above the worst residue, shows its player
 _TINY, _HUGE = np.finfo(np.float32).tiny, np.float32(1e6)
-
-
-class _Unwindowed(Framing):
-    """Hands frames of samples to the stage and back as they are."""
-
-    def analyse(self, x: np.ndarray) -> np.ndarray:
-        return sliding_window_view(x, self.window, axis=-1)[:, :: self.hop].transpose(1, 0, 2)
-
-    def synthesise(self, spectra: np.ndarray) -> np.ndarray:
-        return spectra
 
 
 def _spare_muted(tracks: np.ndarray, bleed: np.ndarray) -> None:
@@ -76,7 +65,7 @@ class Cancel(Spectral):
 
     @property
     def framing(self) -> Framing:
-        return _Unwindowed(self.window, self.hop)
+        return Blocks(self.hop).framing
 
     def filter(self, spectra: np.ndarray) -> np.ndarray:
         """Takes and gives frames of samples, since a mute is only plain to see in time."""
@@ -89,9 +78,7 @@ class Cancel(Spectral):
         if self.cells:
             shape = (*tracks.shape[:2], self.cells, -1)
             _spare_muted(tracks.reshape(shape), bleed.reshape(shape))
-        stems = np.zeros(frames[self.past :].shape, np.float32)
-        np.subtract(tracks, bleed, out=stems[..., valid])
-        return stems
+        return tracks - bleed
 
 
 @kernel

@@ -18,30 +18,23 @@ _SUREST = np.float32(1e-9)
 _KNEE_HZ = 150  # above this, every octave has the same say in who is playing
 
 
-class _OverlapSave(Framing):
-    """Unwindowed frames, of which only the middle half is kept."""
-
-    @cached_property
-    def _analysis(self) -> np.ndarray:
-        return np.ones(self.window, np.float32)
-
-    @cached_property
-    def _synthesis(self) -> np.ndarray:
-        kept = np.zeros(self.window, np.float32)
-        kept[CentredBlocks(self.hop).valid] = 1
-        return kept
-
-
 @dataclass(frozen=True, eq=False)
 class Convolve(Spectral):
     """Each output is the sum of the inputs through long filters."""
 
     kind: ClassVar[str] = "convolve"
     taps: np.ndarray  # float32 (outputs, inputs, hop), with time zero at hop / 2
+    through: np.ndarray  # integers: inputs that are handed on unfiltered, after the outputs
 
     def __post_init__(self) -> None:
         if self.window != 2 * self.hop or self.taps.ndim != 3 or self.taps.shape[2] != self.hop:
             raise ValueError("the filters do not fit their blocks")
+        if (
+            self.through.ndim != 1
+            or self.through.dtype.kind != "i"
+            or not set(self.through) <= set(range(self.inputs))
+        ):
+            raise ValueError("the filters hand on inputs that they do not have")
 
     @property
     def inputs(self) -> int:
@@ -49,18 +42,22 @@ class Convolve(Spectral):
 
     @property
     def outputs(self) -> int:
-        return self.taps.shape[0]
+        return len(self.taps) + len(self.through)
 
     @property
     def framing(self) -> Framing:
-        return _OverlapSave(self.window, self.hop)
+        return CentredBlocks(self.hop).framing
 
     @cached_property
     def _response(self) -> np.ndarray:
         return CentredBlocks(self.hop).response(self.taps, self.hop // 2)
 
     def filter(self, spectra: np.ndarray) -> np.ndarray:
-        return mixed(self._response, spectra)
+        """Takes and gives frames of samples."""
+        frames, valid = spectra, CentredBlocks(self.hop).valid
+        heard = np.fft.rfft(np.ascontiguousarray(frames), norm="ortho")
+        filtered = np.fft.irfft(mixed(self._response, heard), norm="ortho")
+        return np.concatenate([filtered[..., valid], frames[..., valid][:, self.through]], axis=1)
 
 
 @kernel

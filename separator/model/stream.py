@@ -38,7 +38,7 @@ class _SpectralRunner:
 
         out = np.zeros((stage.outputs, done + self._tail.shape[1]), np.float32)
         out[:, : self._tail.shape[1]] = self._tail
-        batches = spans(count, max(_BATCH_VALUES // (stage.window * stage.inputs), 8 * context))
+        batches = spans(count, max(framing.batch(stage.inputs, _BATCH_VALUES), 8 * context))
         for batch, frames in zip(batches, thread_map(run, batches), strict=True):
             framing.overlap_add(frames, out[:, framing.cover(batch)])
         self._tail = out[:, done:]

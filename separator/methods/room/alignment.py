@@ -14,7 +14,7 @@ _NARROWEST_HZ, _BANDS_PER_NEPER = 8.0, 60
 _MOST_NODES = 2000  # bands times components; the affinity has the square of this
 _MEMORY = 0.7
 _NEAR_DIRECTION, _DIRECTION, _DIRECTION_HZ = 0.2, 0.5, 500.0
-_PARTIALS, _NEAR_LEVEL, _LEVEL = 30.0, 1.5, 0.02
+_PARTIALS, _NEAR_LEVEL, _LEVEL = 30.0, 1.3, 0.05
 _TINY = np.float32(1e-20)
 
 

@@ -12,10 +12,10 @@ from separator.methods.room.alignment import reordered, source_order
 
 _CHUNK = 256  # bins that are steered together; they should stay in cache
 _GROUP = 16  # bins that share one spreading matrix
-_DETAIL_HZ = 5000  # above this, half the passes
+_DETAIL_HZ = 4500  # for every such span further up, where there is less and less to hear, fewer passes
 _SILENCE = np.float32(1e-10)  # of the mics' power; it keeps empty bins from being amplified
 _FLOOR = 3e-4
-_SPREAD = 1e-2
+_SPREAD = 1e-4
 
 
 @dataclass(frozen=True)
@@ -33,8 +33,8 @@ class _Step:
 # Wide smoothing keeps neighbouring bins in one order; narrow smoothing then sharpens each.
 _ROUNDS = (
     (_Step(3, 400), _Step(6, 100), _Step(3, 20), _Step(3, 1.5)),
-    (_Step(8, 6, gentle=False, own=0.1, blur=0, prior=0.03),),
-    (_Step(6, 4, gentle=False, own=0.1, blur=0, prior=0.03),),
+    (_Step(8, 9, gentle=False, own=0.1, blur=0.001, prior=0.03),),
+    (_Step(6, 6, gentle=False, own=0.1, blur=0.001, prior=0.025),),
 )
 
 
@@ -75,7 +75,7 @@ class Components:
         thread_map(partial(self._whiten, spectra), chunks)
         for steps in _ROUNDS:
             thread_map(partial(self._steer, steps), chunks)
-            self._reorder(source_order(self._power, self._directions, hertz))
+            thread_map(partial(self._reorder, source_order(self._power, self._directions, hertz)), chunks)
 
     def _whiten(self, spectra: np.ndarray, chunk: slice) -> None:
         x = np.ascontiguousarray(spectra[:, :, chunk].transpose(2, 1, 0))
@@ -91,7 +91,7 @@ class Components:
         least = 1e-8 * heard.mean(axis=1, keepdims=True) + _SILENCE
         for step in steps:
             blur, reach = step.blur * heard + least, round(step.reach_hz / self._hertz)
-            for _ in range(step.passes if chunk.start * self._hertz < _DETAIL_HZ else -(-step.passes // 2)):
+            for _ in range(-(-step.passes // (1 + int(chunk.start * self._hertz / _DETAIL_HZ)))):
                 cells = plane_power(planes, blur, power(unmixing).sum(axis=2))
                 weights = inverse_variance(cells, reach, step.own, _FLOOR, step.gentle)
                 steer(planes, unmixing, weights, blur, step.prior)
@@ -101,8 +101,8 @@ class Components:
         gains = power(self._mixing[chunk]).sum(axis=1)
         self._power[chunk] = plane_power(planes, heard, np.zeros_like(gains)) * gains[..., None]
 
-    def _reorder(self, order: np.ndarray) -> None:
-        moved = np.flatnonzero((order != np.arange(order.shape[1])).any(axis=1))
+    def _reorder(self, order: np.ndarray, chunk: slice) -> None:
+        moved = chunk.start + np.flatnonzero((order[chunk] != np.arange(order.shape[1])).any(axis=1))
         for values in (self._planes, self._unmixing, self._mixing.mT, self._power):
             values[moved] = reordered(values[moved], order[moved])
 

@@ -5,7 +5,7 @@ import numpy as np
 from separator.dsp.convolution import pooled
 
 _ALONE = 0.8  # of the power in a cell
-_ENOUGH = 0.25  # of a source's energy lies in such cells: 0.4 to 1, against under 0.15 for an echo
+_ENOUGH = 0.25  # of its energy in such cells; a source has 0.4 to 1, and an echo under 0.15
 
 
 def solo_shares(cells: np.ndarray) -> np.ndarray:

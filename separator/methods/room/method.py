@@ -1,5 +1,7 @@
 """The room method from end to end: components in each bin, their count, long filters, and each stem's mic."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from separator.audio.excerpt import Excerpt
@@ -17,7 +19,7 @@ from separator.model.stages import Matrix, Stage
 from separator.options import Options
 
 _MOST_MICS = 12  # that are unmixed; the work grows with their square
-_WINDOWS_PER_MIC = 11  # that the excerpt must hold for a bin's statistics to settle
+_WINDOWS_PER_MIC = 7  # that the excerpt must hold for a bin's statistics to settle
 _SHORTEST_SECONDS, _LONGEST_SECONDS = 0.06, 1.5
 _FILTER_SECONDS = 2.1
 _FEWEST_TAPS = 64
@@ -26,7 +28,7 @@ _RESOLVE_SECONDS = 0.128
 _EDGE_SECONDS = 0.2
 _LOW_RATE = 11_000  # the polish works at between this rate and twice it
 _TOP_HZ = 20_000
-_EVALUATIONS = 16
+_EVALUATIONS = 8
 _ALONE_DB = 40.0
 _CLEAR_DB = 18.0  # stems this good have nothing to gain from `Resolve`
 
@@ -115,12 +117,11 @@ def fit_room(excerpt: Excerpt, options: Options) -> Solution:
     resolve, sdr_db = Resolve(short, short // 2, doubt, rate / short), expected_sdr(spectra, doubt)
 
     filters *= (scale[mics, None] / scale)[..., None]
-    stages: tuple[Stage, ...] = (Convolve(2 * taps, taps, filters),)
-    in_time = stages[0].latency + resolve.latency <= options.latency_limit(rate)
+    convolve = Convolve(2 * taps, taps, filters, mics[:0])
+    stages: tuple[Stage, ...] = (convolve,)
+    in_time = convolve.latency + resolve.latency <= options.latency_limit(rate)
     if options.denoise and in_time and len(mics) > 1 and sdr_db.min() < _CLEAR_DB:
-        through = np.zeros_like(filters)
-        through[range(len(mics)), mics, taps // 2] = 1
-        stages = (Convolve(2 * taps, taps, np.vstack([filters, through])), resolve)
+        stages = (replace(convolve, through=mics), resolve)
     return Solution(
         stages=stages,
         mics=tuple(mics.tolist()),

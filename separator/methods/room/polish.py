@@ -73,11 +73,17 @@ class _Cost:
                 blocks.embed(pull), spectra
             )
 
+        def volume(bins: slice) -> tuple[float, np.ndarray]:
+            square = gains[:, :outputs, bins].transpose(2, 0, 1)
+            return np.linalg.slogdet(square)[1].sum(dtype=float), np.linalg.inv(square).conj().transpose(
+                2, 1, 0
+            )
+
         costs, pulls = zip(*thread_map(run, range(len(self._jobs))), strict=True)
+        volumes, pushes = zip(*thread_map(volume, spans(blocks.hop + 1, 4096)), strict=True)
         gradient = np.sum(pulls, axis=0) * np.float32(2 * blocks.hop / (self._frames * framing.window))
-        square = gains[:, :outputs].transpose(2, 0, 1)
-        gradient[:, :outputs] -= np.linalg.inv(square).conj().transpose(2, 1, 0)
-        cost = sum(costs) / (self._frames * framing.bins) - 2 * np.linalg.slogdet(square)[1].mean(dtype=float)
+        gradient[:, :outputs] -= np.concatenate(pushes, axis=2)
+        cost = sum(costs) / (self._frames * framing.bins) - 2 * sum(volumes) / (blocks.hop + 1)
         cost += _RIDGE * float(np.vdot(filters, filters))
         return cost, 2 * (taps_of(gradient, blocks.hop) * (1 - self._identity) + _RIDGE * filters)
 
