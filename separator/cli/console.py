@@ -12,8 +12,10 @@ _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\
 
 
 def printable(text: object) -> str:
-    """``text`` with control codes and undecodable bytes spelled out."""
-    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], str(text))
+    """``text`` with control codes, undecodable bytes and what the console cannot show spelled out."""
+    encoding = sys.stdout.encoding or "utf-8"
+    safe = _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], str(text))
+    return safe.encode(encoding, "backslashreplace").decode(encoding)
 
 
 def console(*, stderr: bool = False) -> "Console":

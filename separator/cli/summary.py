@@ -7,7 +7,8 @@ from typing import get_args
 
 from separator.audio.timeline import Take
 from separator.batch.job import Job, Outcome
-from separator.cli.console import console, printable, say
+from separator.cli.console import printable, say
+from separator.cli.tables import print_table
 from separator.diagnostics import Verdict
 from separator.report import findings
 from separator.report.record import PAGE_NAME, TakeRecord
@@ -77,10 +78,7 @@ def _print_take(outcome: Outcome, record: TakeRecord, folder: Path) -> None:
 
 
 def _print_table(outcomes: Sequence[Outcome]) -> None:
-    from rich.table import Column, Table
-
-    headings = ("Status", "Length", "Method", "Stems", "Left out")
-    table = Table(Column("Take", overflow="fold"), *headings, box=None, pad_edge=False)
+    rows = []
     for outcome in outcomes:
         cells = []
         if record := outcome.record:
@@ -89,8 +87,9 @@ def _print_table(outcomes: Sequence[Outcome]) -> None:
             unused = Counter(c.status for c in record.diagnostics.channels if c.status != "live")
             left_out = ", ".join(f"{number} {status}" for status, number in unused.items())
             cells = [_clock(record.samples / record.rate), record.diagnostics.method, stems, left_out]
-        table.add_row(printable(outcome.name), outcome.status, *cells, style="red" if outcome.error else None)
-    console().print(table)
+        rows.append((outcome.name, outcome.status, *cells))
+    headings = ("Take", "Status", "Length", "Method", "Stems", "Left out")
+    print_table(headings, rows, names=len(headings), failed={i for i, o in enumerate(outcomes) if o.error})
     totals = Counter(outcome.status for outcome in outcomes)
     words = {"done": "done", "unchanged": "skipped as unchanged", "failed": "failed"}
     _show(f"{len(outcomes)} takes: " + ", ".join(f"{totals[s]} {words[s]}" for s in sorted(totals)))

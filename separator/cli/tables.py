@@ -1,12 +1,20 @@
 """Tables of figures on stdout."""
 
-from collections.abc import Sequence
+import sys
+from collections.abc import Container, Sequence
 
 from separator.cli.console import console, printable
 
+_UNBOUNDED = 10_000  # columns of a file or a pipe
 
-def print_table(headings: Sequence[str], rows: Sequence[Sequence[str]], *, names: int = 1) -> None:
-    """The first ``names`` columns are text, and fold to fit. The rest are figures, and stand to the right."""
+
+def print_table(
+    headings: Sequence[str], rows: Sequence[Sequence[str]], *, names: int = 1, failed: Container[int] = ()
+) -> None:
+    """The first ``names`` columns are text, and fold to fit. The rest are figures, and stand to the right.
+
+    The rows whose indices are in ``failed`` are red.
+    """
     from rich.table import Table
 
     table = Table(box=None, pad_edge=False)
@@ -15,6 +23,9 @@ def print_table(headings: Sequence[str], rows: Sequence[Sequence[str]], *, names
         table.add_column(
             heading, justify="right" if is_figure else "left", overflow="fold", no_wrap=is_figure
         )
-    for row in rows:
-        table.add_row(*map(printable, row))
-    console().print(table)
+    for index, row in enumerate(rows):
+        table.add_row(*map(printable, row), style="red" if index in failed else None)
+    screen = console()
+    if not sys.stdout.isatty():  # one line a row, for grep and its like
+        screen.width = _UNBOUNDED
+    screen.print(table)
