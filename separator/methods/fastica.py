@@ -7,7 +7,7 @@ Deflation passes each row's error to the rows after it, so rows are extracted be
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Literal
 
 import numpy as np
@@ -228,9 +228,14 @@ def _error_variance(y: np.ndarray, contrast: Contrast) -> np.ndarray:
     return spread / np.maximum(departure**2, np.finfo(np.float32).eps ** 2)
 
 
+@cache
+def _gaussian_quadrature() -> tuple[np.ndarray, np.ndarray]:
+    return np.polynomial.hermite_e.hermegauss(48)
+
+
 def _looks_gaussian(y: np.ndarray, contrast: Contrast, dimensions: int) -> bool:
     """Whether E[y g] - E[g'] is within what chance gives a Gaussian signal of this length and colour."""
-    nodes, weights = np.polynomial.hermite_e.hermegauss(48)
+    nodes, weights = _gaussian_quadrature()
     scatter = 2 * np.sqrt(np.abs(_moments(nodes, contrast, weights)[1]))  # of one Gaussian sample
     head = y[: 2**14]
     correlation = np.fft.irfft(np.abs(np.fft.rfft(head.astype(float), 2 * len(head))) ** 2)

@@ -74,10 +74,10 @@ def _harmonics(mains: int, bins: int, framing: Framing, rate: int) -> np.ndarray
 
 
 def _prominent(outputs: np.ndarray, places: np.ndarray) -> int:
-    """How many harmonics stand out in the quiet frames of two or more outputs."""
+    """How many harmonics stand out in the quiet frames of two or more outputs, and of many among many."""
     quiet = np.quantile(np.abs(around(outputs, places.round().astype(int))) ** 2, 0.25, axis=0)
     peaks = quiet[..., REACH] > _PROMINENT * np.maximum(quiet[..., REACH - 3], quiet[..., REACH + 3])
-    return int(np.sum(peaks.sum(axis=1) > 1))
+    return int(np.sum(peaks.sum(axis=1) > max(outputs.shape[1] / 3, 1)))
 
 
 def _steady_tones(outputs: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
