@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from recorders import NOON, RATE, bext, chunk, ixml, layout, load, long_wav, noise, wav, wav_bytes
 
 from separator.audio.files import probe
-from separator.audio.reader import open_take, read_audio
+from separator.audio.reader import open_take
 from separator.audio.takes import find_takes
 from separator.errors import InputError
 
@@ -250,7 +250,7 @@ def test_damage_gives_bounded_finite_audio_or_a_clear_refusal(tmp_path_factory, 
     damaged = damaged[: data.draw(st.none() | st.integers(0, len(intact)))]
     path = saved(tmp_path_factory.getbasetemp() / "damaged.wav", damaged)
     try:
-        audio, _ = read_audio(path)
+        audio, _ = load(path)
     except InputError as error:
         assert str(error).startswith(f"{path}: ")
     else:
@@ -263,5 +263,5 @@ def test_a_wrong_size_or_a_cut_never_shifts_the_samples(tmp_path_factory, channe
     audio, frame = noise(channels, 4000), channels * bits // 8
     data = wav_bytes(audio, bits=bits, size=int(claimed * kept * 3000) * frame)
     lost = int(4000 * frame * (1 - kept))
-    heard, _ = read_audio(saved(tmp_path_factory.getbasetemp() / "cut.wav", data[: len(data) - lost]))
+    heard, _ = load(saved(tmp_path_factory.getbasetemp() / "cut.wav", data[: len(data) - lost]))
     np.testing.assert_array_equal(heard, audio[:, : (4000 * frame - lost) // frame])

@@ -2,6 +2,7 @@
 
 import dataclasses
 import struct
+from contextlib import ExitStack
 
 import numpy as np
 import pytest
@@ -9,12 +10,11 @@ import soundfile as sf
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
-from recorders import NOON, RATE, mixture, record_in, run, separate, snapshot, stems_in, wav
+from recorders import NOON, RATE, load, mixture, record_in, run, separate, snapshot, stems_in, wav
 from wavinfo import WavInfoReader
 
 from separator.audio.metadata import Metadata
-from separator.audio.reader import read_audio
-from separator.audio.writer import wav_header, write_wav
+from separator.audio.writer import Form, WavWriter, wav_header
 from separator.model import Model
 from separator.model.stages import Matrix
 from separator.model.storage import load_model, save_model
@@ -147,8 +147,9 @@ def test_every_container_gives_the_stems_of_the_clean_wav(tmp_path):
 )
 def test_float_wavs_round_trip(tmp_path_factory, audio):
     path = tmp_path_factory.getbasetemp() / "round.wav"
-    write_wav(path, audio, 44100)
-    np.testing.assert_array_equal(read_audio(path)[0], audio)
+    with ExitStack() as stack:
+        WavWriter(path, Form(channels=len(audio), frames=audio.shape[1], rate=44100), stack).write(audio)
+    np.testing.assert_array_equal(load(path)[0], audio)
     np.testing.assert_array_equal(sf.read(path, dtype="float32", always_2d=True)[0].T, audio)
 
 

@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 
 import numpy as np
 
-from separator.audio.files import FileError, blaming, probe
+from separator.audio.files import FileError, blaming
 from separator.audio.sources import Joined, Resampled, Source, open_file
-from separator.audio.timeline import Lane, Take
+from separator.audio.timeline import Take
 from separator.errors import InputError
 
 
@@ -51,9 +50,3 @@ def open_take(take: Take) -> Iterator[TakeRecording]:
         if not recording.samples:
             raise InputError("is too short: it holds no audio")
         yield recording
-
-
-def read_audio(path: Path) -> tuple[np.ndarray, int]:
-    """One whole file as float32 (channels, samples), and its rate."""
-    with open_take(Take(path.stem, (Lane((probe(path),)),))) as recording:
-        return recording.read(0, recording.samples), recording.rate

@@ -141,10 +141,3 @@ class FlacWriter:
             if frames != self._frames or not seeks_exactly(sound, frames):
                 raise OSError(None, "the FLAC encoder could not finish; is the disk full?")
         return file_digest(self._path)
-
-
-def write_wav(path: Path, audio: np.ndarray, rate: int) -> None:
-    """Write (channels, samples) or (samples,) as a 32-bit float WAV."""
-    audio = np.atleast_2d(audio)
-    with ExitStack() as stack:
-        WavWriter(path, Form(channels=len(audio), frames=audio.shape[1], rate=rate), stack).write(audio)
