@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from separator.audio.excerpt import read_excerpt
 from separator.audio.recording import Recording, channel_count
 from separator.diagnostics import Diagnostics, StemQuality
@@ -34,33 +32,17 @@ def fit_recording(recording: Recording, options: Options) -> Fitted:
         if choice.method == "bleed":
             options = replace(options, sources=None, groups=live_groups(recording, options, used))
         solution = solve(choice, excerpt, options)
-
-    shares = np.zeros((len(solution.mics), whole.channels))
-    shares[:, used] = solution.shares
-    model = Model(
+    model = solution.as_model(choice.method, recording.rate, whole.channels, used)
+    diagnostics = Diagnostics(
         method=choice.method,
-        rate=recording.rate,
-        channels=whole.channels,
-        used=used,
-        mics=tuple(used[mic] for mic in solution.mics),
-        stages=solution.stages,
-        sdr_db=tuple(solution.sdr_db.astype(float).round(1).tolist()),
-        leakage_db=tuple(map(tuple, (10 * np.log10(shares.clip(1e-9, 1))).round(1).tolist())),
-        sharing=solution.sharing,
+        reason=choice.reason,
+        channels=statuses,
+        quality=tuple(map(StemQuality.of, model.sdr_db)),
+        leakage_db=model.leakage_db,
+        warnings=solution.warnings,
+        details=solution.details | (solution.layout(used) if choice.method == "bleed" else {}),
     )
-    quality = tuple(map(StemQuality.of, model.sdr_db))
-    return Fitted(
-        model,
-        Diagnostics(
-            choice.method,
-            choice.reason,
-            statuses,
-            quality,
-            model.leakage_db,
-            solution.warnings,
-            solution.details,
-        ),
-    )
+    return Fitted(model, diagnostics)
 
 
 def check_model(model: Model, recording: Recording) -> Diagnostics:

@@ -115,7 +115,7 @@ class CentredBlocks(Blocks):
 
 @dataclass(frozen=True)
 class Unwindowed(Framing):
-    """Hands a stage frames of samples as they are, and takes back the hop of each that starts at ``start``."""
+    """Hands a stage frames of samples as they are, and takes back one hop of each, from ``start``."""
 
     start: int
 

@@ -1,9 +1,12 @@
 """Whether a stored model still fits: a moved microphone leaves one stem audible in another."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from separator.audio.excerpt import Excerpt
 from separator.diagnostics import ChannelStatus, Diagnostics, StemQuality
+from separator.dsp.convolution import blur, power
 from separator.dsp.stft import Framing, window_near
 from separator.methods.screening import screen
 from separator.model import Model
@@ -11,8 +14,10 @@ from separator.model import Model
 _WINDOW_SECONDS = 0.13
 _TOP_HZ = 8000
 _PARTS = 6
+_QUIET = 0.01  # of the mic's mean power in a bin
+_EVENNESS = 0.3
 _FEWEST_SECONDS = 2.0
-_AUDIBLE_DB, _WORSE_DB = 20.0, 3.0  # a leak above this level, and this much above the fit's, is reported
+_AUDIBLE_DB, _WORSE_DB = 18.0, 3.0  # a leak above this level, and this much above the fit's, is reported
 _FAINT = (
     0.3  # a stem with less than this share of its mic is judged against that share: its player may be resting
 )
@@ -21,25 +26,31 @@ _FAINT = (
 def _leftover(model: Model, excerpt: Excerpt) -> np.ndarray:
     """(outputs,): the share of each stem that a fixed filter explains from a stem that it should not share.
 
-    A leak keeps its phase from one part of the take to another, and notes that two players have in common
-    do not. So only products of cross-spectra from different parts are counted.
+    A leak keeps its phase from one part of the take to another, goes on where the stem's own player is quiet,
+    and fills the spectrum; notes that two players have in common do none of that. So only products of
+    cross-spectra from different parts count, quiet cells count most, and loud bins little more than others.
     """
-    stems = excerpt.with_audio(model.transform(excerpt.audio))
-    shortest = min(stretch.shape[1] for stretch in stems.stretches())
+    shortest = min(stretch.shape[1] for stretch in excerpt.stretches())
     window = window_near(_WINDOW_SECONDS * excerpt.rate, limit=shortest / _PARTS)
-    spectra = stems.spectra(Framing(window, window), bins=_TOP_HZ * window // excerpt.rate)
-    parts = np.array_split(spectra[..., 1:].transpose(2, 1, 0).astype(complex), _PARTS, axis=2)
-    crosses = np.array([part @ part.conj().mT for part in parts])
-    powers = np.einsum("pfnn->pfn", crosses.real)
+    framing, bins = Framing(window, window), _TOP_HZ * window // excerpt.rate
+    stems = excerpt.with_audio(model.transform(excerpt.audio)).spectra(framing, bins=bins)
+    stems = stems[..., 1:].transpose(2, 1, 0).astype(complex)
+    heard = power(excerpt.spectra(framing, bins=bins)[:, model.mics, 1:]).mean(axis=0, dtype=float).T
+    tiny = 1e-12 * heard.mean() + 1e-40
+    cells = power(stems)
+    weights = 1 / (blur(cells.T, 2).T + _QUIET * heard[..., None] + tiny)
+    parts = [slice(*ends) for ends in pairwise(np.linspace(0, stems.shape[2], _PARTS + 1).astype(int))]
+    crosses = np.array([(stems * weights)[..., part] @ stems[..., part].conj().mT for part in parts])
+    scales = np.array([weights[..., part] @ cells[..., part].mT for part in parts])
 
     def across(values: np.ndarray) -> np.ndarray:
-        return np.abs(values.sum(axis=0)) ** 2 - (np.abs(values) ** 2).sum(axis=0)
+        return power(values.sum(axis=0)) - power(values).sum(axis=0)
 
-    power = powers.sum(axis=0)
-    gains = across(crosses) / (across(powers) + 0.1 * power**2 + np.finfo(float).tiny)[:, None]
-    heard = excerpt.audio[list(model.mics)].var(axis=1) * len(spectra) * window / 2
-    whole = np.maximum(power.sum(axis=0), _FAINT * heard) + np.finfo(float).tiny
-    explained = (gains * power[:, None]).sum(axis=0) / whole[:, None]
+    gains = across(crosses) / (across(scales) + 0.1 * scales.sum(axis=0) ** 2 + 1e-40)
+    own = cells.mean(axis=2)
+    shares = (gains * own[:, None] / (np.maximum(own, _FAINT * heard) + tiny)[..., None]).clip(-1, 1)
+    say = (heard + tiny) ** _EVENNESS
+    explained = np.einsum("fn,fnk->nk", say / say.sum(axis=0), shares)
     np.fill_diagonal(explained, 0)
     for group in model.sharing:
         explained[np.ix_(group, group)] = 0
@@ -56,9 +67,9 @@ def judge(model: Model, excerpt: Excerpt) -> Diagnostics:
     fitted = np.array(model.sdr_db or (_AUDIBLE_DB + _WORSE_DB,) * outputs)
     found, warnings = fitted, []
     if excerpt.seconds >= _FEWEST_SECONDS and np.ptp(excerpt.audio, axis=1).any():
-        found = np.minimum(fitted, -10 * np.log10(_leftover(model, excerpt) + 1e-9))
-        limits = np.minimum(fitted - _WORSE_DB, _AUDIBLE_DB)
-        if worse := sorted({model.mics[output] for output in np.flatnonzero(found < limits)}):
+        measured = -10 * np.log10(_leftover(model, excerpt) + 1e-9)
+        found = np.where(measured < np.minimum(fitted - _WORSE_DB, _AUDIBLE_DB), measured, fitted)
+        if worse := sorted({model.mics[output] for output in np.flatnonzero(found < fitted)}):
             warnings.append(
                 "The audio no longer fits the model, as when a microphone was moved or a gain changed: other "
                 f"sources remain in the stems from {_numbers(worse)}. Use `separator separate` on this take."

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from separator.model import Model
 from separator.model.stages import Stage
 
 
@@ -18,10 +19,29 @@ class Solution:
     sdr_db: np.ndarray  # (outputs,): the SDR that the method expects of each, judged without the truth
     warnings: tuple[str, ...] = ()
     details: dict[str, Any] = field(default_factory=dict)  # ready for JSON
+    groups: tuple[tuple[int, ...], ...] = ()  # outputs whose mics share an instrument
+    unowned: tuple[int, ...] = ()  # outputs whose mics are near no player, and so hold them all
 
-    @property
-    def sharing(self) -> tuple[tuple[int, ...], ...]:
-        """Sets of outputs that are meant to hold the same sound: groups, and a room mic with any other."""
-        groups = [tuple(group) for group in self.details.get("groups", ())]
-        pairs = [(mic, other) for mic in self.details.get("unowned", ()) for other in range(len(self.mics))]
-        return (*groups, *(pair for pair in pairs if pair[0] != pair[1]))
+    def layout(self, used: tuple[int, ...]) -> dict[str, Any]:
+        """`groups` and `unowned` for the report, as channels of the take; ``used`` are the excerpt's."""
+        return {
+            "groups": [[used[self.mics[output]] for output in group] for group in self.groups],
+            "unowned": [used[self.mics[output]] for output in self.unowned],
+        }
+
+    def as_model(self, method: str, rate: int, channels: int, used: tuple[int, ...]) -> Model:
+        """The model for a take of ``channels``, of which the excerpt held those in ``used``."""
+        outputs = range(len(self.mics))
+        shares = np.zeros((len(outputs), channels))
+        shares[:, used] = self.shares
+        return Model(
+            method=method,
+            rate=rate,
+            channels=channels,
+            used=used,
+            mics=tuple(used[mic] for mic in self.mics),
+            stages=self.stages,
+            sdr_db=tuple(self.sdr_db.astype(float).round(1).tolist()),
+            leakage_db=tuple(map(tuple, (10 * np.log10(shares.clip(1e-9, 1))).round(1).tolist())),
+            sharing=(*self.groups, *((a, b) for a in self.unowned for b in outputs if a != b)),
+        )

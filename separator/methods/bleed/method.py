@@ -124,9 +124,7 @@ def fit_bleed(excerpt: Excerpt, options: Options) -> Solution:
         shares=(heard / heard.sum(axis=1, keepdims=True)).T,
         sdr_db=-10 * np.log10(error + _CLEAN),
         warnings=_warnings(layout),
-        details={
-            "groups": layout.groups,
-            "unowned": np.flatnonzero(layout.unowned).tolist(),
-            "rounds": paths.rounds,
-        },
+        groups=tuple(map(tuple, layout.groups)),
+        unowned=tuple(np.flatnonzero(layout.unowned).tolist()),
+        details={"rounds": paths.rounds},
     )

@@ -9,7 +9,7 @@ _ENOUGH = 0.25  # of its energy in such cells; a source has 0.4 to 1, and an ech
 
 
 def solo_shares(cells: np.ndarray) -> np.ndarray:
-    """The part of each output's energy that lies where it drowns the rest; cells are (frames, outputs, bins)."""
+    """The part of each output's energy in cells (frames, outputs, bins) where it drowns the rest."""
     cells = pooled(cells[1:] + 0.5 * cells[:-1], 2)
     alone = cells > _ALONE * cells.sum(axis=1, keepdims=True)
     return (cells * alone).sum(axis=(0, 2)) / (cells.sum(axis=(0, 2)) + np.finfo(float).tiny)

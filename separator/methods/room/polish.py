@@ -23,7 +23,7 @@ _RIDGE = 0.5  # without it, filters this long learn to cancel the notes that two
 _STEP_BACK, _TRIES = 0.3, 3
 
 
-class _Cost:
+class Cost:
     """The cost of V and its gradient. The first ``outputs`` of the inputs are the ones to clean."""
 
     def __init__(self, inputs: np.ndarray, trusted: np.ndarray, outputs: int, taps: int, window: int) -> None:
@@ -126,5 +126,5 @@ def polish(
     inputs: np.ndarray, trusted: np.ndarray, *, outputs: int, taps: int, window: int, evaluations: int
 ) -> np.ndarray:
     """V: (outputs, inputs, taps). Only samples where ``trusted`` is true are judged."""
-    cost = _Cost(inputs, trusted, outputs, taps, window)
+    cost = Cost(inputs, trusted, outputs, taps, window)
     return _descend(cost, cost.scaled, np.zeros((outputs, len(inputs), taps), np.float32), evaluations)

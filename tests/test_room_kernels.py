@@ -1,0 +1,124 @@
+"""The room method's fast parts, each against a plain formula."""
+
+from itertools import product
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from separator.dsp.assignment import exchange_runs, follow
+from separator.dsp.steering import inverse_variance, plane_power, steer
+from separator.dsp.stft import Framing
+from separator.methods.room.alignment import reordered
+from separator.methods.room.polish import Cost
+from separator.model import Model
+from separator.model.room import Convolve, split_power
+
+seeds = st.integers(0, 2**31)
+
+
+def noise(rng, *shape):
+    return (rng.normal(size=shape) + 1j * rng.normal(size=shape)).astype(np.complex64)
+
+
+def planes_of(y):
+    return np.stack([y.real, y.imag], axis=2)
+
+
+@given(seeds, st.integers(1, 4))
+def test_steering_is_the_rank_one_update_of_the_loaded_covariance(seed, channels):
+    rng = np.random.default_rng(seed)
+    x, start = noise(rng, 1, channels, 50), noise(rng, 1, channels, channels)
+    weights, blur = rng.uniform(0.1, 2, (1, channels, 50)).astype("f4"), rng.random((1, 50), "f4")
+    w = start[0].astype(complex)
+    loading = weights[0] @ blur[0] + 0.2 * 50 / np.linalg.norm(w, axis=1) ** 2
+    covariances = [
+        x[0] * v @ x[0].conj().T + d * np.eye(channels) for v, d in zip(weights[0], loading, strict=True)
+    ]
+    for k in range(channels):
+        v = np.array([(w[n] @ c @ w[k].conj()) / (w[k] @ c @ w[k].conj()) for n, c in enumerate(covariances)])
+        v[k] = 1 - np.sqrt(50 / (w[k] @ covariances[k] @ w[k].conj()).real)
+        w -= np.outer(v, w[k])
+    planes = planes_of(start @ x)
+    steer(planes, start, weights, blur, 0.2)
+    np.testing.assert_allclose(start[0], w, atol=2e-3)
+    np.testing.assert_allclose(planes, planes_of((w @ x[0])[None]), atol=5e-3)
+
+
+@given(seeds, st.integers(0, 12), st.booleans())
+def test_weights_invert_the_smoothed_power(seed, reach, root):
+    rng = np.random.default_rng(seed)
+    y, blur, gains = noise(rng, 9, 2, 20), rng.random((9, 20), "f4"), rng.random((9, 2), "f4")
+    power = np.abs(y) ** 2 + gains[..., None] * blur[:, None]
+    near = np.array([power[max(f - reach, 0) : f + reach + 1].mean(axis=0) for f in range(9)])
+    variance = 0.7 * near + 0.3 * power
+    variance += 0.01 * variance.mean(axis=2, keepdims=True)
+    found = inverse_variance(plane_power(planes_of(y), blur, gains), reach, 0.3, 0.01, root)
+    np.testing.assert_allclose(found, variance ** (-0.5 if root else -1), rtol=1e-4)
+
+
+@given(seeds, st.integers(2, 5))
+def test_following_undoes_a_shuffle_of_every_bin(seed, count):
+    rng = np.random.default_rng(seed)
+    shuffle = rng.permuted(np.tile(np.arange(count), (30, 1)), axis=1)
+    features = (rng.normal(size=(count, 200)) + rng.normal(size=(30, count, 200))).astype("f4")
+    undone = reordered(shuffle, follow(reordered(features, shuffle), 0.7))
+    assert (undone == undone[0]).all()
+
+
+@given(seeds)
+def test_no_exchange_of_a_run_improves_on_the_order_found(seed):
+    affinity = np.random.default_rng(seed).normal(size=(6, 3, 6, 3)).astype("f4")
+    affinity += affinity.transpose(2, 3, 0, 1).copy()
+    affinity[range(6), :, range(6)] = 0
+
+    def worth(order):
+        return sum(affinity[a, order[a], b, order[b]].sum() for a, b in product(range(6), repeat=2))
+
+    order = np.tile(np.arange(3), (6, 1))
+    exchange_runs(affinity, order)
+    assert (np.sort(order) == np.arange(3)).all()
+    for low, high, pair in product(range(6), range(7), ([0, 1], [0, 2], [1, 2])):
+        other = order.copy()
+        other[low:high, pair] = order[low:high, pair[::-1]]
+        assert worth(other) <= worth(order) + 1e-3
+
+
+@pytest.mark.parametrize("outputs", [2, 3])
+def test_the_polish_follows_its_costs_gradient(outputs):
+    rng = np.random.default_rng(0)
+    inputs = rng.normal(size=(3, 8192)).astype("f4")
+    cost = Cost(inputs, np.arange(8192) > 500, outputs, 256, 64)
+    filters = (0.01 * rng.normal(size=(outputs, 3, 256)) * (1 - np.eye(outputs, 3))[..., None]).astype("f4")
+    gradient = cost(filters)[1]
+    step = 2e-3 * gradient / np.linalg.norm(gradient)
+    slope = (cost(filters + step)[0] - cost(filters - step)[0]) / 2
+    assert slope == pytest.approx(np.vdot(gradient, step), rel=0.1)
+
+
+@given(seeds, st.integers(0, 300))
+def test_the_convolving_stage_is_a_convolution_without_delay(seed, length):
+    rng = np.random.default_rng(seed)
+    taps, x = rng.normal(size=(2, 3, 16)).astype("f4"), rng.normal(size=(3, length + 1))
+    stage = Convolve(32, 16, taps, np.array([2]))
+    model = Model(method="room", rate=8000, channels=3, used=(0, 1, 2), mics=(0, 1, 2), stages=(stage,))
+    plain = [sum(np.convolve(x[m], row[m])[8 : 9 + length] for m in range(3)) for row in taps]
+    np.testing.assert_allclose(model.transform(x), [*plain, x[2]], atol=1e-4)
+
+
+def test_shares_are_of_three_neighbouring_bins():
+    spectra = noise(np.random.default_rng(0), 4, 4, 10)
+    own, rest = (
+        np.apply_along_axis(np.convolve, 2, np.abs(side) ** 2, np.ones(3), "same")
+        for side in (spectra[:, :2], spectra[:, 2:] - spectra[:, :2])
+    )
+    np.testing.assert_allclose(split_power(spectra), [own / (own + rest), own + rest], rtol=1e-4)
+
+
+@given(seeds, st.sampled_from([(64, 32), (96, 24)]))
+def test_the_stft_goes_there_and_back(seed, sizes):
+    framing, x = Framing(*sizes), np.random.default_rng(seed).normal(size=(2, 960))
+    back = np.zeros_like(x)
+    framing.overlap_add(framing.synthesise(framing.analyse(x)), back)
+    np.testing.assert_allclose(back[:, 96:-96], x[:, 96:-96], atol=1e-5)
