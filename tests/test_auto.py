@@ -15,6 +15,7 @@ from separator import api
 from separator.errors import InputError, UsageError
 from separator.evaluation.metrics import evaluate
 from separator.evaluation.scenes import close_mic_scene, matrix_scene, room_scene
+from separator.methods.bleed.closeness import Closeness
 
 FIXTURES = Path(__file__).parents[1] / "audio_fixtures"
 PLAYERS = ("vocal", "guitar", "drums")
@@ -143,3 +144,9 @@ def test_the_documented_example_runs():
     failed, attempted = doctest.testmod(api)
     assert attempted
     assert not failed
+
+
+def test_shared_mics_that_only_look_close_go_to_the_room_method(monkeypatch):
+    monkeypatch.setattr("separator.methods.bleed.close_miked", lambda _: Closeness(2, 30.0, 5.0))
+    assert separator.fit(room().mixture, RATE).method == "room"
+    assert separator.fit(SCENES["bleed"](dry(2)).mixture, RATE).method == "bleed"
