@@ -11,6 +11,8 @@ from separator.dsp.assignment import exchange_runs, follow
 from separator.dsp.steering import inverse_variance, plane_power, steer
 from separator.dsp.stft import Framing
 from separator.methods.room.alignment import reordered
+from separator.methods.room.components import Components
+from separator.methods.room.counting import ranked_sources
 from separator.methods.room.polish import Cost
 from separator.model import Model
 from separator.model.room import Convolve, split_power
@@ -122,3 +124,27 @@ def test_the_stft_goes_there_and_back(seed, sizes):
     back = np.zeros_like(x)
     framing.overlap_add(framing.synthesise(framing.analyse(x)), back)
     np.testing.assert_allclose(back[:, 96:-96], x[:, 96:-96], atol=1e-5)
+
+
+def test_one_stray_band_makes_no_source_but_a_faint_wide_one_counts():
+    rng = np.random.default_rng(0)
+    cells = rng.exponential(size=(200, 3, 512)) * (rng.random((200, 3, 1)) < 0.2) * [[1], [0.01], [0]]
+    cells[:, 2] = 1e-3 * cells[:, 0]
+    cells[:, [0, 2], 400:410] = cells[:, [2, 0], 400:410]
+    order, count = ranked_sources(cells, None)
+    assert (count, order[-1]) == (2, 2)
+
+
+def test_a_source_gets_back_the_bins_that_strayed_to_a_spare_output():
+    rng = np.random.default_rng(0)
+    notes = noise(rng, 60, 1, 128) * (np.arange(60) % 3 == 0)[:, None, None]
+    spectra = notes * np.float32([[1], [0.7]]) + 0.01 * noise(rng, 60, 2, 128)
+    components = Components(spectra, 2.0)
+    whole = components.gains(128)
+    source = np.abs(np.einsum("nmf,tmf->ntf", whole, spectra)).sum(axis=(1, 2)).argmax(keepdims=True)
+    stray = np.tile([0, 1], (128, 1))
+    stray[60:63] = 1, 0
+    components._reorder(stray, slice(0, 128))
+    assert not np.allclose(components.gains(128)[source], whole[source])
+    components.reclaim(source)
+    np.testing.assert_allclose(components.gains(128)[source], whole[source])

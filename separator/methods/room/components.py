@@ -14,6 +14,7 @@ _CHUNK = 256  # bins that are steered together; they should stay in cache
 _GROUP = 16  # bins that share one spreading matrix
 _DETAIL_HZ = 4500  # for every such span further up, where there is less and less to hear, fewer passes
 _SILENCE = np.float32(1e-10)  # of the mics' power; it keeps empty bins from being amplified
+_HOLE_HZ, _HOLE_SHARE = 15, 0.04  # the reach of the level that a hole is measured against
 _FLOOR = 3e-4
 _SPREAD = 1e-4
 
@@ -105,6 +106,20 @@ class Components:
         moved = chunk.start + np.flatnonzero((order[chunk] != np.arange(order.shape[1])).any(axis=1))
         for values in (self._planes, self._unmixing, self._mixing.mT, self._power):
             values[moved] = reordered(values[moved], order[moved])
+
+    def reclaim(self, sources: np.ndarray) -> None:
+        """Where a spare component is the loudest of its bin, give it to the source that has a hole there."""
+        level = np.log(self._power.sum(axis=2) + _SILENCE)
+        bins = np.arange(len(level))
+        reach = (_HOLE_HZ / self._hertz + _HOLE_SHARE * bins).astype(int)
+        low, high = np.maximum(bins - reach, 0), np.minimum(bins + reach + 1, len(bins))
+        running = np.cumsum(np.pad(level, ((1, 0), (0, 0))), axis=0, dtype=float)
+        holes = (running[high] - running[low]) / (high - low)[:, None] - level
+        loudest, owner = level.argmax(axis=1), sources[holes[:, sources].argmax(axis=1)]
+        stray = np.flatnonzero(~np.isin(loudest, sources))
+        order = np.tile(np.arange(level.shape[1]), (len(level), 1))
+        order[stray, owner[stray]], order[stray, loudest[stray]] = loudest[stray], owner[stray]
+        self._reorder(order, slice(0, len(order)))
 
     def gains(self, bins: int) -> np.ndarray:
         """(components, mics, bins): the filters that give each component as its best mic hears it.

@@ -10,7 +10,7 @@ from separator.dsp.pairs import mixed, products
 from separator.dsp.stft import Framing
 from separator.dsp.threads import spans, thread_map
 
-_RIDGE = 1e-3  # of a bin's power; it keeps an output that is absent there from being amplified
+_RIDGE = 5e-4  # of a bin's power; it keeps an output that is absent there from being amplified
 
 
 def hann(taps: int) -> np.ndarray:

@@ -64,14 +64,23 @@ def _unmixing(x: Excerpt, trusted: np.ndarray, window: int, taps: int, sources: 
     """(sources, mics, taps + 1 bins): filters that each pass one source, in whatever colour."""
     framing = Framing(window, window // 4)
     spectra = x.spectra(framing, bins=_TOP_HZ * window // x.rate)
-    gains = Components(spectra, x.rate / window).gains(framing.bins)
+    components = Components(spectra, x.rate / window)
     del spectra
 
     factor = 2 ** int(np.log2(max(min(x.rate / _LOW_RATE, window / _FEWEST_TAPS), 1)))
-    low = window // factor
-    rough = convolved(taps_of(gains[..., : low // 2 + 1], low) * hann(low), decimated(x.audio, factor))
+    low, lowered = window // factor, decimated(x.audio, factor)
+
+    def outputs() -> tuple[np.ndarray, np.ndarray]:
+        """The components' filters, and what they give at the low rate."""
+        gains = components.gains(framing.bins)
+        return gains, convolved(taps_of(gains[..., : low // 2 + 1], low) * hann(low), lowered)
+
+    gains, rough = outputs()
     short = window_near(_SPARSE_SECONDS * x.rate / factor, limit=low)
     order, sources = ranked_sources(power(Framing(short, short // 2).analyse(rough)), sources)
+    if sources < x.channels:
+        components.reclaim(order[:sources])
+        gains, rough = outputs()
     cancel = polish(
         rough[order],
         trusted[::factor],
