@@ -12,10 +12,13 @@ from rooms import RATE, SECONDS, dry, room, scored
 
 import separator
 from separator import api
+from separator.audio.excerpt import Excerpt
 from separator.errors import InputError, UsageError
 from separator.evaluation.metrics import evaluate
 from separator.evaluation.scenes import close_mic_scene, matrix_scene, room_scene
 from separator.methods.bleed.closeness import Closeness
+from separator.methods.mixture import mixture_kind
+from separator.methods.selection import choose
 
 FIXTURES = Path(__file__).parents[1] / "audio_fixtures"
 PLAYERS = ("vocal", "guitar", "drums")
@@ -150,3 +153,14 @@ def test_shared_mics_that_only_look_close_go_to_the_room_method(monkeypatch):
     monkeypatch.setattr("separator.methods.bleed.close_miked", lambda _: Closeness(2, 30.0, 5.0))
     assert separator.fit(room().mixture, RATE).method == "room"
     assert separator.fit(SCENES["bleed"](dry(2)).mixture, RATE).method == "bleed"
+
+
+@pytest.mark.parametrize("mics", [16, 32])
+def test_a_stage_full_of_close_mics_is_not_taken_for_a_matrix(mics):
+    rng = np.random.default_rng(0)
+    bursts = rng.random((mics, 40)).repeat(RATE // 10, axis=1) ** 3
+    parts = rng.normal(size=bursts.shape) * bursts
+    excerpt = Excerpt(close_mic_scene(parts, RATE, distance=0.08).mixture, RATE)
+    assert choose(excerpt, separator.Options()).method == "bleed"
+    assert mixture_kind(excerpt).echo is None  # settled without the slow trial of a matrix
+    assert mixture_kind(Excerpt(matrix_scene(parts[:12], RATE, mics=mics).mixture, RATE)).kind == "matrix"

@@ -22,6 +22,7 @@ _TOP_HZ = 8000
 _GROUPS = 9  # of bins; their median ignores hum
 _DELAYED = 0.15  # the imaginary share of the coherence: about 0.5 among spaced microphones, 0 in a mix
 _CHANCE = 0.002  # coherence that a few hundred frames can show by luck
+_FEW = 4
 _APART = 0.05  # crosstalk below which channels with so little coherence are separate tracks
 _ECHO = 0.008  # imaginary coherence among the outputs: under 0.001 in a mix, over 0.014 in a room ...
 _ECHO_SHARE = 0.03  # ... or this share of the real coherence
@@ -97,7 +98,9 @@ def mixture_kind(excerpt: Excerpt) -> MixtureKind:
     real, imaginary = _coherence(spectra[:, :, audible])
     chance = _CHANCE * _FRAMES / len(spectra)
     delayed = imaginary > _DELAYED * (real + imaginary)
-    if delayed and imaginary > chance:
+    # Among many mics, most pairs are far apart and thin the mean out, but there is less luck in it too.
+    many = excerpt.channels > 2 * _FEW
+    if (delayed and imaginary > chance * min(1, _FEW / excerpt.channels)) or (many and real < chance):
         return MixtureKind("acoustic", real, imaginary)
 
     mixture = refined_mixture(sketch, sketch.count_sources(), Options())
