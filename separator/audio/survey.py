@@ -9,6 +9,7 @@ chosen so far, bin by bin, which favours loud and varied passages and shuns sile
 import numpy as np
 
 from separator.audio.recording import Recording, channel_count
+from separator.dsp.convolution import power
 from separator.dsp.stft import Framing, window_near
 
 _PROBE_SECONDS = 0.09
@@ -48,10 +49,6 @@ def _gram(x: np.ndarray) -> np.ndarray:
     return x @ x.conj().swapaxes(-1, -2)
 
 
-def _power(x: np.ndarray) -> np.ndarray:
-    return x.real**2 + x.imag**2
-
-
 def _whitener(covariance: np.ndarray) -> np.ndarray:
     return np.linalg.inv(np.linalg.cholesky(covariance + _DEPTH * np.eye(covariance.shape[-1])))
 
@@ -59,22 +56,22 @@ def _whitener(covariance: np.ndarray) -> np.ndarray:
 def _standardised(values: np.ndarray) -> np.ndarray:
     """(channels, probes) at unit power in each channel that is not silent."""
     values = values.astype(complex)
-    size = np.sqrt(_power(values).mean(axis=1, keepdims=True))
+    size = np.sqrt(power(values).mean(axis=1, keepdims=True))
     return values / np.where(size > 0, size, 1)
 
 
 def _surprises(snapshots: np.ndarray) -> np.ndarray:
     """How far each stretch stands out in what each channel has alone, (bands * channels, stretches)."""
     bins, channels, stretches, _ = snapshots.shape
-    own, power = np.zeros((_BANDS, *snapshots.shape[1:])), np.zeros((channels, stretches))
+    own, level = np.zeros((_BANDS, *snapshots.shape[1:])), np.zeros((channels, stretches))
     for index, values in enumerate(snapshots):
-        power += _power(values.astype(complex)).mean(axis=2)
+        level += power(values.astype(complex)).mean(axis=2)
         x = _standardised(values.reshape(channels, -1))
-        x /= np.sqrt(_power(x).mean(axis=0) + 0.1)  # loudness alone is no surprise
+        x /= np.sqrt(power(x).mean(axis=0) + 0.1)  # loudness alone is no surprise
         whitener = _whitener(_gram(x) / x.shape[1])
-        unexplained = _power(whitener.conj().T @ whitener @ x) / _power(whitener).sum(axis=0)[:, None]
+        unexplained = power(whitener.conj().T @ whitener @ x) / power(whitener).sum(axis=0)[:, None]
         own[index * _BANDS // bins] += unexplained.reshape(values.shape)
-    audible = (power > _AUDIBLE * power.mean(axis=1, keepdims=True)).any(axis=0)
+    audible = (level > _AUDIBLE * level.mean(axis=1, keepdims=True)).any(axis=0)
     if not audible.any():
         return np.zeros((1, stretches))
 
@@ -106,7 +103,7 @@ def choose_stretches(recording: Recording, starts: np.ndarray, length: int, coun
         values[:] = _whitener(_gram(x) / x.shape[1]) @ x
     while len(chosen) < count:
         design = np.eye(channels) + _gram(snapshots[:, :, chosen].reshape(bins, channels, -1))
-        leverage = _power(_whitener(design).astype(np.complex64) @ flat).sum(axis=1)
+        leverage = power(_whitener(design).astype(np.complex64) @ flat).sum(axis=1)
         worth = np.log1p(leverage).reshape(bins, stretches, probes).mean(axis=(0, 2))
         worth[chosen] = -1
         chosen.append(int(worth.argmax()))

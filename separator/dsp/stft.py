@@ -19,6 +19,11 @@ def window_near(samples: float, *, limit: float = np.inf) -> int:
     return int(sizes[np.abs(np.log(sizes / samples)).argmin()])
 
 
+def hann(size: int, dtype: type = np.float32) -> np.ndarray:
+    """The periodic Hann window."""
+    return np.sin(np.pi * np.arange(size, dtype=dtype) / size) ** 2
+
+
 @dataclass(frozen=True)
 class Framing:
     """Hann windows of ``window`` samples, ``hop`` apart. The hop divides the window."""
@@ -32,8 +37,8 @@ class Framing:
 
     @cached_property
     def _analysis(self) -> np.ndarray:
-        hann = np.sin(np.pi * np.arange(self.window) / self.window) ** 2
-        return (hann / np.sqrt(np.mean(hann**2))).astype(np.float32)
+        shape = hann(self.window, np.float64)
+        return (shape / np.sqrt(np.mean(shape**2))).astype(np.float32)
 
     @cached_property
     def _synthesis(self) -> np.ndarray:

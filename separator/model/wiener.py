@@ -11,6 +11,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from separator.dsp.convolution import power
 from separator.dsp.steering import kernel
 from separator.model.stages import Spectral
 
@@ -150,7 +151,7 @@ class Wiener(Spectral):
         seen = outputs = weigh(weights, parts).view(np.complex64)
         left = np.ones(outputs.shape, np.float32)
         for remaining in range(_ROUNDS, -1, -1):
-            snr = source_snr((seen.real**2 + seen.imag**2) / left)
+            snr = source_snr(power(seen) / left)
             outputs, seen, left = outputs[1:-1], seen[1:-1], left[1:-1]
             if remaining:
                 seen, left = observe(outputs, correlations, snr * left)

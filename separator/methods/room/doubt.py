@@ -6,16 +6,13 @@ cell after cell, what the weaker holds is mostly error.
 
 import numpy as np
 
-from separator.model.room import split_power
-
 _EDGES_HZ = (45, 150, 300, 600, 1200, 2400, 4800, 9600)
 _MOST_CELLS = 20_000
 _SLOPE, _OFFSET_DB = 0.9, -4.5
 
 
-def band_doubt(spectra: np.ndarray, rate: int) -> np.ndarray:
-    """(stems, bins): half the usual share of the weaker side in a cell. ``spectra`` as for `Resolve`."""
-    share, total = split_power(spectra)
+def band_doubt(share: np.ndarray, total: np.ndarray, rate: int) -> np.ndarray:
+    """(stems, bins): half the usual share of the weaker side in a cell. See `split_power`."""
     stems, bins = share.shape[1:]
     edges = np.round(np.array(_EDGES_HZ) * 2 * (bins - 1) / rate).astype(int)
     doubt = np.empty((stems, bins), np.float32)
@@ -29,9 +26,8 @@ def band_doubt(spectra: np.ndarray, rate: int) -> np.ndarray:
     return doubt / 2
 
 
-def expected_sdr(spectra: np.ndarray, doubt: np.ndarray) -> np.ndarray:
+def expected_sdr(share: np.ndarray, total: np.ndarray, doubt: np.ndarray) -> np.ndarray:
     """Each stem's SDR in dB: the error that `doubt` implies, on a line fitted to scenes with known truth."""
-    share, total = split_power(spectra)
     mixed = share * (1 - share)
     error = total * doubt * mixed / (doubt + mixed + np.float32(1e-12))
     power, error = ((part.sum(axis=(0, 2), dtype=float) + 1e-30) for part in (share * total, error))

@@ -7,14 +7,10 @@ import numpy as np
 
 from separator.dsp.convolution import CentredBlocks
 from separator.dsp.pairs import mixed, products
-from separator.dsp.stft import Framing
+from separator.dsp.stft import Framing, hann
 from separator.dsp.threads import spans, thread_map
 
 _RIDGE = 5e-4  # of a bin's power; it keeps an output that is absent there from being amplified
-
-
-def hann(taps: int) -> np.ndarray:
-    return np.sin(np.pi * np.arange(taps, dtype=np.float32) / taps) ** 2
 
 
 def response(taps: np.ndarray, size: int) -> np.ndarray:

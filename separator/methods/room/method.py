@@ -6,15 +6,15 @@ import numpy as np
 
 from separator.audio.excerpt import Excerpt
 from separator.dsp.convolution import power
-from separator.dsp.stft import Framing, window_near
+from separator.dsp.stft import Framing, hann, window_near
 from separator.errors import InputError, UsageError
 from separator.methods.room.components import Components
 from separator.methods.room.counting import ranked_sources
 from separator.methods.room.doubt import band_doubt, expected_sdr
-from separator.methods.room.filters import convolved, decimated, faded, hann, hearing, response, taps_of
+from separator.methods.room.filters import convolved, decimated, faded, hearing, response, taps_of
 from separator.methods.room.polish import polish
 from separator.methods.solution import Solution
-from separator.model.room import Convolve, Resolve
+from separator.model.room import Convolve, Resolve, split_power
 from separator.model.stages import Matrix, Stage
 from separator.options import Options
 
@@ -29,7 +29,7 @@ _EDGE_SECONDS = 0.2
 _LOW_RATE = 11_000  # the polish works at between this rate and twice it
 _TOP_HZ = 20_000
 _EVALUATIONS = 8
-_ALONE_DB = 40.0
+_ALONE_DB = 40.0  # nominal, not measured: a lone source has no rival, and its mic's noise is not judged
 _CLEAR_DB = 18.0  # stems this good have nothing to gain from `Resolve`
 
 
@@ -122,8 +122,9 @@ def fit_room(excerpt: Excerpt, options: Options) -> Solution:
 
     short = window_near(_RESOLVE_SECONDS * rate, limit=x.shape[1] / 2)
     spectra = Excerpt(np.vstack([convolved(filters, x), x[mics]]), rate).spectra(Framing(short, short))
-    doubt = band_doubt(spectra, rate)
-    resolve, sdr_db = Resolve(short, short // 2, doubt, rate / short), expected_sdr(spectra, doubt)
+    cells = split_power(spectra)
+    doubt = band_doubt(*cells, rate)
+    resolve, sdr_db = Resolve(short, short // 2, doubt, rate / short), expected_sdr(*cells, doubt)
 
     filters *= (scale[mics, None] / scale)[..., None]
     convolve = Convolve(2 * taps, taps, filters, mics[:0])

@@ -12,9 +12,9 @@ import numpy as np
 
 from separator.dsp.convolution import CentredBlocks, power
 from separator.dsp.pairs import mixed, products
-from separator.dsp.stft import Framing
+from separator.dsp.stft import Framing, hann
 from separator.dsp.threads import spans, thread_map
-from separator.methods.room.filters import hann, padded, response, taps_of
+from separator.methods.room.filters import padded, response, taps_of
 
 _FLOOR = 1e-4  # of the mean power in a bin
 _JOB_SAMPLES = 2**16
