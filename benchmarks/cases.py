@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import soundfile as sf
 
-from separator.audio.reader import open_take
+from separator.audio.takes.reader import open_take
 from separator.evaluation.inputs import side_by_side
 from separator.evaluation.metrics import evaluate
 from separator.evaluation.scenes import Scene, close_mic_scene, matrix_scene, room_scene

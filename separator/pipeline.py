@@ -2,16 +2,16 @@
 
 from dataclasses import dataclass, replace
 
-from separator.audio.excerpt import read_excerpt
+from separator.analysis.channels import channels_to_use, check_size, live_channels, live_groups
+from separator.analysis.excerpt import read_excerpt
+from separator.analysis.quality import judge
 from separator.audio.recording import Recording, channel_count
 from separator.diagnostics import Diagnostics, StemQuality
 from separator.dsp.threads import single_threaded_blas
 from separator.errors import InputError
-from separator.methods.channels import channels_to_use, check_size, live_channels, live_groups
-from separator.methods.drift import judge
-from separator.methods.selection import choose, solve
 from separator.model import Model
 from separator.options import Options
+from separator.steps.plan import choose, solve
 
 
 @dataclass(frozen=True)

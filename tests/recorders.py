@@ -9,8 +9,8 @@ import numpy as np
 import soundfile as sf
 from typer.testing import CliRunner
 
-from separator.audio.reader import open_take
-from separator.audio.takes import find_takes
+from separator.audio.takes.finding import find_takes
+from separator.audio.takes.reader import open_take
 from separator.cli import app
 
 RATE = 16000

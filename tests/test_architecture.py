@@ -11,7 +11,7 @@ ROOT = Path(__file__).parents[1]
 PACKAGE = ROOT / "separator"
 # A module may import from its own layer and from those after it.
 LAYERS = """
-    __main__ cli batch report evaluation inspection __init__ api pipeline methods model audio dsp stats
+    __main__ cli service report evaluation __init__ api pipeline steps analysis methods model audio dsp stats
     options diagnostics errors
 """.split()  # noqa: SIM905
 

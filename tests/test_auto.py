@@ -12,13 +12,13 @@ from rooms import RATE, SECONDS, dry, room, scored
 
 import separator
 from separator import api
+from separator.analysis.mixture import mixture_kind
 from separator.audio.excerpt import Excerpt
 from separator.errors import InputError, UsageError
 from separator.evaluation.metrics import evaluate
 from separator.evaluation.scenes import close_mic_scene, matrix_scene, room_scene
 from separator.methods.bleed.closeness import Closeness
-from separator.methods.mixture import mixture_kind
-from separator.methods.selection import choose
+from separator.steps.plan import choose
 
 FIXTURES = Path(__file__).parents[1] / "audio_fixtures"
 PLAYERS = ("vocal", "guitar", "drums")
@@ -150,7 +150,7 @@ def test_the_documented_example_runs():
 
 
 def test_shared_mics_that_only_look_close_go_to_the_room_method(monkeypatch):
-    monkeypatch.setattr("separator.methods.bleed.close_miked", lambda _: Closeness(2, 30.0, 5.0))
+    monkeypatch.setattr("separator.methods.bleed.closeness.close_miked", lambda _: Closeness(2, 30.0, 5.0))
     assert separator.fit(room().mixture, RATE).method == "room"
     assert separator.fit(SCENES["bleed"](dry(2)).mixture, RATE).method == "bleed"
 

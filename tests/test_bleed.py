@@ -12,7 +12,7 @@ from separator.errors import UsageError
 from separator.evaluation.metrics import snr
 from separator.evaluation.scenes import close_mic_scene, room_scene
 from separator.evaluation.synthesis import band, talkers
-from separator.methods.bleed import close_miked
+from separator.methods.bleed.closeness import close_miked
 
 RATE, SECONDS = 8000, 12
 PLAYERS = ("vocal", "guitar", "drums")

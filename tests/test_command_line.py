@@ -139,7 +139,7 @@ def test_compiling_is_announced_on_the_first_run_only(tmp_path):
     (tmp_path / "kernels.py").write_text(
         "from separator.cli import main\n"
         "try:\n    main()\nexcept SystemExit:\n    pass\n"
-        "from separator.dsp.steering import kernel\n"
+        "from separator.dsp.kernel import kernel\n"
         "def double(x):\n    return 2 * x\n"
         "double.__module__ = 'separator.cli'\n"
         "print(kernel(double)(1), kernel(double)(1.5))\n"

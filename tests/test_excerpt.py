@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from matrix_signals import RATE, players, voices
 
-from separator.audio.excerpt import read_excerpt
+from separator.analysis.excerpt import read_excerpt
 from separator.audio.recording import ArrayRecording, Track
 from separator.evaluation.metrics import snr
 from separator.evaluation.scenes import close_mic_scene, matrix_scene, room_scene

@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from recorders import NOON, RATE, layout, load, long_wav, noise, run, wav
 
-from separator.audio.reader import open_take
-from separator.audio.takes import find_takes
+from separator.audio.takes.finding import find_takes
+from separator.audio.takes.reader import open_take
 from separator.errors import InputError
 
 

@@ -3,9 +3,9 @@ import pytest
 from matrix_signals import RATE, players, voices
 from scipy.signal import oaconvolve
 
+from separator.analysis.mixture import mixture_kind
 from separator.audio.excerpt import Excerpt
 from separator.evaluation.scenes import close_mic_scene, matrix_scene, room_scene
-from separator.methods.mixture import mixture_kind
 
 
 def kind(x):

@@ -11,9 +11,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from recorders import NOON, RATE, bext, chunk, ixml, layout, load, long_wav, noise, wav, wav_bytes
 
-from separator.audio.files import probe
-from separator.audio.reader import open_take
-from separator.audio.takes import find_takes
+from separator.audio.formats.files import probe
+from separator.audio.takes.finding import find_takes
+from separator.audio.takes.reader import open_take
 from separator.errors import InputError
 
 LOSSLESS = [

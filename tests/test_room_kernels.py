@@ -7,13 +7,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from separator.dsp.assignment import exchange_runs, follow
-from separator.dsp.steering import inverse_variance, plane_power, steer
 from separator.dsp.stft import Framing
 from separator.methods.room.alignment import reordered
+from separator.methods.room.assignment import exchange_runs, follow
 from separator.methods.room.components import Components
 from separator.methods.room.counting import ranked_sources
 from separator.methods.room.polish import Cost
+from separator.methods.room.steering import inverse_variance, plane_power, steer
 from separator.model import Model
 from separator.model.room import Convolve, split_power
 

@@ -8,10 +8,10 @@ from matrix_signals import RATE, SECONDS, players, to_16_bits, voices
 from scipy.signal import lfilter
 
 import separator
+from separator.analysis.screening import screen
 from separator.audio.excerpt import Excerpt
 from separator.diagnostics import ChannelStatus
 from separator.evaluation.scenes import close_mic_scene, matrix_scene, room_scene
-from separator.methods.screening import screen
 
 TIME = np.arange(SECONDS * RATE) / RATE
 HUM = 3e-4 * (np.sin(2 * np.pi * 50 * TIME) + 0.5 * np.sin(2 * np.pi * 150 * TIME))

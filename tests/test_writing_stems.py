@@ -13,8 +13,8 @@ from hypothesis.extra.numpy import arrays
 from recorders import NOON, RATE, load, mixture, record_in, run, separate, snapshot, stems_in, wav
 from wavinfo import WavInfoReader
 
-from separator.audio.metadata import Metadata
-from separator.audio.writer import Form, WavWriter, wav_header
+from separator.audio.formats.metadata import Metadata
+from separator.audio.formats.writer import Form, WavWriter, wav_header
 from separator.model import Model
 from separator.model.stages import Matrix
 from separator.model.storage import load_model, save_model

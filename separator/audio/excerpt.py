@@ -6,17 +6,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from separator.audio.blind_spots import missed_passages
-from separator.audio.recording import Recording, channel_count
-from separator.audio.survey import choose_stretches
 from separator.dsp.stft import Framing
 from separator.dsp.threads import spans, thread_map
-
-_SAMPLES, _SECONDS = 1_500_000, 31  # an excerpt has the more of these ...
-_MOST_VALUES = 96_000_000  # ... up to this many over all channels
-_STRETCH_SECONDS = 4.8
-_FEWEST_STRETCHES = 4
-_MOST_CANDIDATES = 8192  # 11 hours; past that, the stretches that are probed have gaps between them
 
 
 @dataclass(frozen=True)
@@ -71,26 +62,3 @@ class Excerpt:
 
         thread_map(fill, range(len(pieces)))
         return spectra
-
-
-def read_excerpt(recording: Recording) -> Excerpt:
-    """A short take whole; of a long one, stretches in which every source is heard."""
-    rate, channels, samples = recording.rate, channel_count(recording), recording.samples
-    budget = min(max(_SAMPLES, _SECONDS * rate), _MOST_VALUES // channels)
-    if samples <= budget:
-        return Excerpt(np.ascontiguousarray(recording.read(0, samples)), rate)
-
-    count = max(round(budget / (_STRETCH_SECONDS * rate)), _FEWEST_STRETCHES)
-    candidates = -(-samples // (budget // count))
-    length = samples // candidates
-    count = min(budget // length, candidates)
-    slots = np.linspace(0, candidates - 1, min(candidates, _MOST_CANDIDATES)).round().astype(int)
-    starts = choose_stretches(recording, slots * length, length, count)
-
-    audio = np.empty((channels, count, length), np.float32)
-    for index, start in enumerate(starts.tolist()):
-        audio[:, index] = recording.read(start, start + length)
-    joins = (1 + np.flatnonzero(np.diff(starts) > length)) * length
-    excerpt = Excerpt(audio.reshape(channels, -1), rate, tuple(joins.tolist()))
-    missed = missed_passages(recording, excerpt.audio, length)
-    return excerpt.followed_by([recording.read(passage.start, passage.stop) for passage in missed])

@@ -12,7 +12,6 @@ import typer
 from typer.core import TyperGroup
 
 from separator import __version__
-from separator.batch.compiling import watch_compiler
 from separator.cli.apply import apply
 from separator.cli.compare import compare
 from separator.cli.console import announce_compiling, say
@@ -20,6 +19,7 @@ from separator.cli.evaluate import evaluate
 from separator.cli.inspect import inspect
 from separator.cli.separate import separate
 from separator.errors import SeparatorError, UsageError
+from separator.service.compiling import watch_compiler
 
 _BLAS_THREADS = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 

@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
-from separator.batch.settings import Output, SavedModel
 from separator.cli import flags
 from separator.errors import UsageError
+from separator.service.settings import Output, SavedModel
 
 _STDIN = Path("-")
 
@@ -31,7 +31,7 @@ def apply(
 
     With - as the PATH, it reads WAV from stdin and writes the stems to stdout as they come.
     """
-    from separator.audio.writer import file_digest
+    from separator.audio.formats.writer import file_digest
     from separator.model.storage import load_model
 
     model = model / "model.npz" if model.is_dir() else model

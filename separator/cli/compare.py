@@ -25,7 +25,7 @@ def _progress() -> Iterator[Callable[[int], None]]:
 @contextmanager
 def _folder(out: Path) -> Iterator[None]:
     """Make the folder first, so that a bad one is refused at once, and leave no empty one behind."""
-    from separator.batch.run import prepare_folder
+    from separator.service.run import prepare_folder
 
     is_new = not out.exists()
     prepare_folder(out)
@@ -96,9 +96,9 @@ def compare(
     Mixes built-in or your own dry sources, and scores each contrast beside the default pipeline. On a real
     recording, which has no truth, it compares convergence, stability across seeds and leftover dependence.
     """
-    from separator.batch.pool import process_map
     from separator.evaluation.comparing import StudyRequest, run_comparison
     from separator.report.comparison import CSV_NAME, PAGE_NAME, summary_table, write_comparison
+    from separator.service.pool import process_map
 
     request = StudyRequest(
         paths=tuple(paths or ()),

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from separator.batch.settings import Format
+from separator.service.settings import Format
 
 DEFAULT_OUT = Path("stems")
 

@@ -13,8 +13,8 @@ from separator.cli.tables import print_table
 from separator.errors import InputError
 
 if TYPE_CHECKING:
-    from separator.inspection import Inspection
-    from separator.methods.relations import Sharing
+    from separator.analysis.relations import Sharing
+    from separator.service.inspection import Inspection
 
 _WIDEST_MATRIX = 10  # channels; of more, only each one's closest is shown
 
@@ -95,9 +95,9 @@ def inspect(
     ] = False,
 ) -> None:
     """Show what is in recordings, and what `separate` would do. Writes nothing."""
-    from separator.audio.reader import open_take
-    from separator.audio.takes import find_takes
-    from separator.inspection import inspect_recording
+    from separator.audio.takes.finding import find_takes
+    from separator.audio.takes.reader import open_take
+    from separator.service.inspection import inspect_recording
 
     entries: list[dict[str, Any]] = []
     for take in find_takes(paths, takes):

@@ -8,10 +8,10 @@ from contextlib import suppress
 
 import numpy as np
 
-from separator.audio import pcm
-from separator.audio.containers import read_container
-from separator.audio.metadata import Metadata
-from separator.audio.writer import wav_header
+from separator.audio.formats import pcm
+from separator.audio.formats.containers import read_container
+from separator.audio.formats.metadata import Metadata
+from separator.audio.formats.writer import wav_header
 from separator.cli.console import say
 from separator.errors import InputError, UsageError
 from separator.model import Model

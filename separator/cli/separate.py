@@ -4,9 +4,9 @@ from typing import Annotated
 
 import typer
 
-from separator.batch.settings import FitRequest, Output
 from separator.cli import flags
 from separator.options import ContrastName, Method, Options
+from separator.service.settings import FitRequest, Output
 
 
 def separate(

@@ -7,15 +7,15 @@ from pathlib import Path
 
 import typer
 
-from separator.audio.takes import Grouping, find_takes
-from separator.audio.timeline import absolute
-from separator.batch.job import Job, Outcome
-from separator.batch.planning import plan
-from separator.batch.publishing import tidy
-from separator.batch.run import run_jobs, update_index
-from separator.batch.settings import FitRequest, Output, SavedModel
+from separator.audio.takes.finding import Grouping, find_takes
+from separator.audio.takes.timeline import absolute
 from separator.cli import summary
 from separator.cli.console import announce_compiling, console, printable, say
+from separator.service.job import Job, Outcome
+from separator.service.planning import plan
+from separator.service.publishing import tidy
+from separator.service.run import run_jobs, update_index
+from separator.service.settings import FitRequest, Output, SavedModel
 
 
 class _Display:

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import get_args
 
-from separator.audio.timeline import Take
-from separator.batch.job import Job, Outcome
+from separator.audio.takes.timeline import Take
 from separator.cli.console import printable, say
 from separator.cli.tables import print_table
 from separator.diagnostics import Verdict
 from separator.report import findings
 from separator.report.record import PAGE_NAME, TakeRecord
+from separator.service.job import Job, Outcome
 
 
 def _show(line: str) -> None:

@@ -5,7 +5,7 @@ Bins come last and are looped over innermost, so they vectorise however few the 
 
 import numpy as np
 
-from separator.dsp.steering import kernel
+from separator.dsp.kernel import kernel
 
 _CHUNK = 256  # bins worked on together; their part of every matrix should stay in cache
 _WEAKEST_PIVOT = 0.1

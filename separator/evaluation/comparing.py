@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from separator.audio.excerpt import read_excerpt
-from separator.audio.reader import open_take
+from separator.analysis.excerpt import read_excerpt
+from separator.audio.takes.reader import open_take
 from separator.errors import UsageError
 from separator.evaluation.inputs import study_take
 from separator.evaluation.material import SECONDS, built_in, passages, share_sound

@@ -7,13 +7,13 @@ from itertools import combinations, product
 
 import numpy as np
 
+from separator.analysis.channels import channels_to_use, check_size, live_channels
 from separator.audio.excerpt import Excerpt
 from separator.audio.recording import ArrayRecording
 from separator.dsp.threads import thread_map
 from separator.errors import InputError
 from separator.evaluation.metrics import amari
 from separator.evaluation.study import TRIALS, Progress, checked_contrasts
-from separator.methods.channels import channels_to_use, check_size, live_channels
 from separator.methods.contrasts import CONTRASTS, Contrast
 from separator.methods.fastica import FastICA, fastica
 from separator.options import Options

@@ -1,1 +1,1 @@
-"""The separation methods, and the choice among them."""
+"""The separation algorithms."""

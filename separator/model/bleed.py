@@ -7,8 +7,8 @@ from typing import ClassVar
 import numpy as np
 
 from separator.dsp.convolution import Blocks, SineFraming
+from separator.dsp.kernel import kernel
 from separator.dsp.pairs import add_mixed, mixed
-from separator.dsp.steering import kernel
 from separator.dsp.stft import Framing
 from separator.model.stages import Spectral
 

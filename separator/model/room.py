@@ -8,8 +8,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from separator.dsp.convolution import CentredBlocks
+from separator.dsp.kernel import kernel
 from separator.dsp.pairs import mixed
-from separator.dsp.steering import kernel
 from separator.dsp.stft import Framing
 from separator.model.stages import Spectral
 

@@ -12,7 +12,7 @@ from typing import ClassVar
 import numpy as np
 
 from separator.dsp.convolution import power
-from separator.dsp.steering import kernel
+from separator.dsp.kernel import kernel
 from separator.model.stages import Spectral
 
 _ROUNDS = 2

@@ -7,8 +7,8 @@ and the few far bands that rise and fall just as it does, which for an instrumen
 
 import numpy as np
 
-from separator.dsp.assignment import exchange_runs, follow
 from separator.dsp.threads import spans, thread_map
+from separator.methods.room.assignment import exchange_runs, follow
 
 _NARROWEST_HZ, _BANDS_PER_NEPER = 8.0, 60
 _MOST_NODES = 2000  # bands times components; the affinity has the square of this

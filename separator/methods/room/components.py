@@ -6,9 +6,9 @@ from functools import partial
 import numpy as np
 
 from separator.dsp.convolution import power
-from separator.dsp.steering import inverse_variance, plane_power, steer
 from separator.dsp.threads import spans, thread_map
 from separator.methods.room.alignment import reordered, source_order
+from separator.methods.room.steering import inverse_variance, plane_power, steer
 
 _CHUNK = 256  # bins that are steered together; they should stay in cache
 _GROUP = 16  # bins that share one spreading matrix

@@ -1,0 +1,1 @@
+"""Audio files as bytes: containers, samples and metadata."""

@@ -1,0 +1,1 @@
+"""Files as takes: finding, grouping, joining and reading them on one timeline."""

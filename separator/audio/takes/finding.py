@@ -1,0 +1,197 @@
+"""Finding and naming the takes under the paths that a user gives."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import takewhile
+from pathlib import Path, PurePosixPath
+from typing import Literal
+
+from separator.audio.formats.files import AudioFile, FileError, probe, reading
+from separator.audio.takes.grouping import Group, group_lanes, take_title
+from separator.audio.takes.joining import first_part, join_cut_files
+from separator.audio.takes.timeline import REAPER_STAMP, Lane, Take, absolute, fold, natural
+
+__all__ = ["Grouping", "Take", "find_takes", "is_audio"]
+
+Grouping = Literal["auto", "file", "folder"]
+
+# The last six cannot be read. They are found so that the user is told how to convert them.
+_AUDIO = re.compile(
+    r"\.(wave?|bwf|(rf|bw|w)64|aif[fc]?|caf|flac|og[ga]|opus|mp3|m4a|aac|wma|wv|ape|dsf)", re.I
+)
+_SIDECAR = re.compile(
+    r"\.(asd|aup3|bin|csv|hprj|html|jpg|json|pdf|pkf|png|ptx|reapeaks|rpp|sfk|txt|xml|zdt)", re.I
+)
+_SYSTEM_FOLDERS = {"__macosx", "$recycle.bin", "system volume information", "lost+found", "trash"}
+_OUTPUT_FILES = {"report.json", "model.npz"}
+
+
+def is_audio(path: Path) -> bool:
+    """Whether a file is named as audio."""
+    return bool(_AUDIO.fullmatch(path.suffix))
+
+
+def find_takes(paths: Sequence[Path], grouping: Grouping = "auto") -> list[Take]:
+    """Every take in these files and folders. For one that cannot be read, `open_take` raises the cause.
+
+    Files that are named one by one are grouped as if they were alone in a folder.
+    """
+    takes: list[Take] = []
+    outputs: list[Take] = []  # errors only if there is nothing else
+    seen: set[Path] = set()
+    folders = [path for path in paths if path.is_dir()]
+    for folder, continued in _with_continuations(folders).items():
+        if folder.resolve() not in seen:
+            found = list(_walk(folder, continued, PurePosixPath(), grouping, seen))
+            takes += found
+            if not found:
+                error = f"{folder}: holds no recordings (sidecar files and earlier output are passed over)"
+                is_output = (folder / "index.html").exists() or any(folder.rglob("model.npz"))
+                (outputs if is_output else takes).append(Take(absolute(folder).name, (), error=error))
+    files = [path for path in paths if not path.is_dir()]
+    if folders or not all(map(_is_sidecar, files)):  # a shell pattern such as * brings them along
+        files = [path for path in files if not _is_sidecar(path)]
+    return takes + _named_takes(files, grouping, seen) or outputs
+
+
+def _is_sidecar(path: Path) -> bool:
+    return bool(_SIDECAR.fullmatch(path.suffix)) or path.name.startswith("._")
+
+
+def _named_takes(files: Sequence[Path], grouping: Grouping, seen: set[Path]) -> list[Take]:
+    by_folder = defaultdict(list)
+    for path in {os.path.realpath(path): path for path in files}.values():
+        if absolute(path).parent.resolve() not in seen or not is_audio(path):
+            by_folder[absolute(path).parent].append(path)
+    batches = list(by_folder.values())
+    if batches and (grouping == "folder" or all(len(batch) == 1 for batch in batches)):
+        batches = [[path for batch in batches for path in batch]]
+    return [
+        _as_typed(take, batch) for batch in batches for take in _takes_among(batch, PurePosixPath(), grouping)
+    ]
+
+
+def _as_typed(take: Take, paths: Sequence[Path]) -> Take:
+    """Tracks keep the order in which they were named, unless a shell sorted them, with 10 before 2."""
+    place = {path: i for i, path in enumerate(paths)}
+    lanes = sorted(take.lanes, key=lambda lane: place[lane.first.path])
+    names = [str(lane.first.path) for lane in lanes]
+    collations = (str, fold, lambda name: re.sub(r"[\W_]", "", fold(name)))
+    return (
+        take
+        if any(names == sorted(names, key=key) for key in collations)
+        else replace(take, lanes=tuple(lanes))
+    )
+
+
+def _with_continuations(folders: Sequence[Path]) -> dict[Path, list[Path]]:
+    """Each folder, with those that it goes on in: the F8 continues X.TAKE in X_0002.TAKE."""
+    takes = {(path.parent, fold(path.name)): path for path in folders if fold(path.suffix) == ".take"}
+    found: dict[Path, list[Path]] = {}
+    for path in folders:
+        first = takes.get((path.parent, first_part(path.name)), path)
+        found.setdefault(first, []).extend([path] if path != first else [])
+    return found
+
+
+def _walk(
+    folder: Path, continued: Sequence[Path], below: PurePosixPath, grouping: Grouping, seen: set[Path]
+) -> Iterator[Take]:
+    seen.add(folder.resolve())
+    try:
+        with reading(folder):
+            entries = sorted(folder.iterdir(), key=lambda path: (natural(path.name), path.name))
+            entries = [path for path in entries if not path.name.startswith(".")]
+            folders = [path for path in entries if path.is_dir()]
+    except FileError as error:
+        yield Take(str(below) if below.name else absolute(folder).name, (), error=str(error))
+        return
+    if {path.name for path in entries} >= _OUTPUT_FILES:
+        return
+    for part in continued:
+        seen.add(part.resolve())
+        entries += part.glob("[!.]*")
+    audio = [path for path in entries if is_audio(path) and not path.is_dir()]
+    yield from _takes_among(audio, below, grouping)
+    for path, parts in _with_continuations(folders).items():
+        if fold(path.name) not in _SYSTEM_FOLDERS and path.resolve() not in seen:
+            yield from _walk(path, parts, below / path.name, grouping, seen)
+
+
+def _takes_among(paths: Sequence[Path], below: PurePosixPath, grouping: Grouping) -> list[Take]:
+    files: list[AudioFile] = []
+    unreadable: dict[Path, str] = {}
+    for path in paths:
+        try:
+            files.append(probe(path))
+        except FileError as error:
+            unreadable[path] = str(error)
+    groups = _groups(files, grouping) if files else []
+    takes = [
+        Take(
+            str(_name(group, below, alone=len(groups) == 1)), tuple(group.lanes), group.notes + _joins(group)
+        )
+        for group in groups
+    ]
+    for path, cause in unreadable.items():
+        # Stems made without one of their take's tracks would keep its bleed, so the take fails with it.
+        owners = [i for i, group in enumerate(groups) if grouping == "folder" or _lacks(group, path)]
+        if len(owners) == 1 and grouping != "file":
+            causes = filter(None, [takes[owners[0]].error, cause])
+            takes[owners[0]] = replace(takes[owners[0]], error="; ".join(causes))
+        else:
+            takes.append(Take(str(below / path.stem), (), error=cause))
+    return takes
+
+
+def _groups(files: Sequence[AudioFile], grouping: Grouping) -> list[Group]:
+    if grouping == "file":
+        return [Group([Lane((file,))]) for file in files]
+    folders = {file.path.parent for file in files}
+    x_live = len(folders) == 1 and any(folders.pop().glob("[Ss][Ee]_[Ll][Oo][Gg].[Bb][Ii][Nn]"))
+    lanes = join_cut_files(files, x_live=x_live)
+    return [Group(lanes)] if grouping == "folder" else group_lanes(lanes)
+
+
+def _joins(group: Group) -> tuple[str, ...]:
+    return tuple(
+        f"{lane.first.path.name} to {lane.files[-1].path.name} were joined into one recording."
+        for lane in group.lanes
+        if len(lane.files) > 1
+    )
+
+
+def _lacks(group: Group, path: Path) -> bool:
+    """Whether an unreadable file looks like one of this take's tracks."""
+    if group.title:
+        return fold(take_title(path.stem)) == fold(group.title)
+    return any(
+        lane.channels == 1 and fold(lane.first.path.suffix) == fold(path.suffix) for lane in group.lanes
+    )
+
+
+def _name(group: Group, below: PurePosixPath, *, alone: bool) -> PurePosixPath:
+    """A take's folder: a file's name, the name that its files share, or that of the folder that it fills."""
+    first = group.lanes[0]
+    folder = absolute(first.first.path).parent.name or "Take"
+    folder = folder[:-5] if fold(folder).endswith(".take") and len(folder) > 5 else folder
+    if len(group.lanes) == 1 and not (alone and len(first.files) > 1 and first.stem.isdigit()):
+        return below / first.stem
+    if alone and (not group.title or fold(group.title) == fold(folder) or REAPER_STAMP.search(first.stem)):
+        return below.parent / folder
+    return below / (group.title or _shared_name(group.lanes) or folder)
+
+
+def _shared_name(lanes: Sequence[Lane]) -> str:
+    """The words that all these files' names start or end with."""
+    words = [re.split(r"([ _.#-]+)", re.sub(r"\.[LRlr]$", "", lane.stem)) for lane in lanes]
+
+    def shared(step: int) -> str:
+        columns = zip(*(name[::step] for name in words), strict=False)
+        agreed = [column[0] for column in takewhile(lambda column: len(set(column)) == 1, columns)]
+        return "".join(agreed[::step]).strip(" _.#-")
+
+    return shared(1) or shared(-1)

@@ -1,0 +1,1 @@
+"""Instantaneous mixtures. See docs/methods/matrix.md."""

@@ -1,0 +1,98 @@
+"""Refining W without whitening's demand that the outputs be uncorrelated over the whole take.
+
+Each source is taken as Gaussian with its own variance in every tile (Pham and Cardoso, 2001). A leak of
+source j into output i then shows best in the tiles where j is loud and i is quiet. Under noise, each band's
+floor is subtracted first, and j is trusted only where it stands well above that floor.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from separator.methods.matrix.tiles import Tiles
+
+_DEPTH = 1e-10  # of an output's power: how quiet a tile can count as
+_ABOVE_FLOOR = 3.0
+_DISTINCT = 2.0  # mean(p_i / p_j) mean(p_j / p_i); chance gives two steady white sources about 1.3
+_INFORMED = 0.004  # the share of tiles in which a source must be trusted before its leaks are corrected
+_LONGEST_STEP = 0.4
+_ITERATIONS = 40
+_PARTS = 8  # stretches whose disagreement measures the error
+
+
+@dataclass(frozen=True, eq=False)
+class Refined:
+    """Rows of unit output power, and what is known of them."""
+
+    unmixing: np.ndarray
+    leak: np.ndarray  # (outputs,): the expected power of the other sources in each
+    iterations: int
+    converged: bool
+
+
+def _unit_rows(tiles: Tiles, unmixing: np.ndarray) -> np.ndarray:
+    return unmixing / np.sqrt(tiles.powers(unmixing).mean(axis=2) @ tiles.shares)[:, None]
+
+
+def _contrast(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    ratios = np.maximum(first, _DEPTH) / np.maximum(second, _DEPTH)
+    return ratios.mean(axis=(-2, -1)) * (1 / ratios).mean(axis=(-2, -1))
+
+
+def distinct_pairs(tiles: Tiles, unmixing: np.ndarray) -> np.ndarray:
+    """(outputs, outputs): whether two sources differ enough in colour or rhythm for tiles to part them."""
+    powers = tiles.powers(_unit_rows(tiles, unmixing))
+    return (np.array([_contrast(power, powers) for power in powers]) > _DISTINCT) | np.eye(
+        len(powers), dtype=bool
+    )
+
+
+def untangle(tiles: Tiles, unmixing: np.ndarray) -> np.ndarray:
+    """Turn by 45 degrees each pair of outputs that are alike only because both hold the same two sources."""
+    unmixing = _unit_rows(tiles, unmixing)
+    for pair in np.argwhere(np.triu(~distinct_pairs(tiles, unmixing))):
+        turned = _unit_rows(tiles, np.array([[1, 1], [1, -1]]) @ unmixing[pair])
+        if _contrast(*tiles.powers(turned)) > _DISTINCT * _contrast(*tiles.powers(unmixing[pair])):
+            unmixing[pair] = turned
+    return unmixing
+
+
+def _leaks(tiles: Tiles, unmixing: np.ndarray, floor: np.ndarray, free: np.ndarray) -> np.ndarray:
+    """Newton's estimate of how much of source j is in output i, as each frame's part: (i, j, frames)."""
+    outputs = len(unmixing)
+    cross = tiles.through(unmixing)
+    floor = (unmixing @ floor @ unmixing.T).transpose(1, 2, 0)[..., None]
+    noise = np.einsum("nnbt->nbt", floor)
+    power = np.maximum(np.einsum("nnbt->nbt", cross), noise + _DEPTH)
+    weight, trust = 1 / power, np.maximum(1 - _ABOVE_FLOOR * noise / power, 0)
+    cross -= floor
+    cross *= trust
+    gradient = np.einsum("ijbt,ibt->ijt", cross, weight)
+
+    weight, trust, signal = (a.reshape(outputs, -1) for a in (weight, trust, power - noise))
+    curvature, coupling = weight @ (trust * signal).T, (weight * signal) @ trust.T
+    free = free & (np.mean(trust > 0, axis=1) > _INFORMED) & ~np.eye(outputs, dtype=bool)
+    gradient *= free[:, :, None]
+    curvature, coupling = np.where(free, curvature, 1), coupling * free
+    product = curvature * curvature.T
+    determinant = np.maximum(product - coupling * coupling.T, 0.1 * product)
+    paired = curvature.T[:, :, None] * gradient - coupling[:, :, None] * gradient.transpose(1, 0, 2)
+    return paired / determinant[:, :, None]
+
+
+def refine(
+    tiles: Tiles, unmixing: np.ndarray, free: np.ndarray, floor: np.ndarray, *, tolerance: float
+) -> Refined:
+    """Improve ``unmixing`` (outputs, channels), in the pairs of outputs that are ``free``.
+
+    ``floor`` (bands, channels, channels) is the steady covariance that is not to be separated.
+    """
+    iterations, converged = 0, False
+    while not converged and iterations < _ITERATIONS:
+        unmixing = _unit_rows(tiles, unmixing)
+        parts = _leaks(tiles, unmixing, floor, free)
+        step = parts.sum(axis=2)
+        unmixing = unmixing - step @ unmixing / max(1, np.linalg.norm(step, 2) / _LONGEST_STEP)
+        iterations, converged = iterations + 1, bool(np.abs(step).max() < tolerance)
+    leak = sum(np.sum(part.sum(axis=2) ** 2, axis=1) for part in np.array_split(parts, _PARTS, axis=2))
+    return Refined(_unit_rows(tiles, unmixing), np.asarray(leak), iterations, converged)

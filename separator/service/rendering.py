@@ -1,0 +1,131 @@
+"""Streaming a take through its model into stem files. Reading, filtering and writing overlap."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from separator.audio.formats import pcm
+from separator.audio.formats.metadata import Metadata
+from separator.audio.formats.writer import FlacWriter, Form, WavWriter, Writer
+from separator.audio.recording import Recording, blocks
+from separator.dsp.threads import cores
+from separator.errors import InputError
+from separator.model import Model
+from separator.report.record import StemFile
+from separator.service.settings import Output
+
+if TYPE_CHECKING:
+    from separator.report.overview import Overview
+
+_UNFINISHED = ".part"
+
+
+def _read_ahead(audio: Iterator[np.ndarray], thread: Executor) -> Iterator[np.ndarray]:
+    coming = thread.submit(next, audio, None)
+    while (block := coming.result()) is not None:
+        coming = thread.submit(next, audio, None)
+        yield block
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rendering:
+    """One take's stems, on their way into a folder."""
+
+    recording: Recording
+    model: Model
+    stems: Sequence[StemFile]
+    output: Output
+    metadata: Metadata
+    folder: Path
+    progress: Callable[[float], None]
+
+    def write(self, overview: "Overview | None") -> tuple[dict[str, str], float]:
+        """Write every file. Returns their digests, and the gain that they share so that none clips."""
+        gain = 1.0
+        digests, peak = self._pass(gain, overview)
+        if peak >= self._ceiling:  # rare, so it is cheaper to start again than to look first
+            gain = self._ceiling * (1 - 1e-6) / peak
+            digests, _ = self._pass(gain, None)
+        for name in digests:
+            (self.folder / (name + _UNFINISHED)).rename(self.folder / name)
+        return digests, gain
+
+    @property
+    def _ceiling(self) -> float:
+        return np.inf if self.output.bits == 32 else pcm.headroom(self.output.bits)
+
+    def _open(self, stack: ExitStack) -> dict[str, Writer]:
+        kind = FlacWriter if self.output.suffix == ".flac" else WavWriter
+        writers: dict[str, Writer] = {}
+        for stem in self.stems:
+            for file, name in ((stem.file, stem.name), (stem.bleed_file, f"{stem.name} bleed")):
+                if file:
+                    path = self.folder / (file + _UNFINISHED)
+                    path.parent.mkdir(exist_ok=True)
+                    names = (name,) if len(stem.channels) == 1 else (f"{name} L", f"{name} R")
+                    form = Form(
+                        channels=len(names),
+                        frames=self.recording.samples,
+                        rate=self.recording.rate,
+                        bits=self.output.bits,
+                        metadata=replace(self.metadata, names=names),
+                        seed=2 * stem.rows[0] + (file != stem.file),
+                    )
+                    writers[file] = kind(path, form, stack)
+        return writers
+
+    def _signals(self, block: np.ndarray, start: int) -> Iterator[tuple[str, np.ndarray]]:
+        tracks = self.recording.read(start, start + block.shape[1]) if self.output.keep_bleed else block
+        for stem in self.stems:
+            signal = block[stem.rows[0] : stem.rows[-1] + 1]
+            if stem.sides:
+                signal = np.array([side.gain for side in stem.sides], np.float32)[:, None] * signal
+            yield stem.file, signal
+            if stem.bleed_file:
+                yield stem.bleed_file, tracks[list(stem.channels)] - signal
+
+    def _separated(self, reader: Executor, overview: "Overview | None") -> Iterable[np.ndarray]:
+        audio = _read_ahead(blocks(self.recording), reader)
+        if overview is None:
+            return self.model.transform_blocks(audio)
+        return overview.watch_stems(self.model.transform_blocks(overview.watch_input(audio)))
+
+    def _pass(self, gain: float, overview: "Overview | None") -> tuple[dict[str, str], float]:
+        """The files' digests and the highest peak. Once that is over the ceiling, it is only measured."""
+        peak, done = 0.0, 0
+
+        def put(block: np.ndarray, start: int) -> None:
+            nonlocal peak
+            files, signals = zip(*self._signals(block, start), strict=True)
+            top = np.max(list(encoders.map(put_one, files, signals)))
+            if not np.isfinite(top):
+                raise InputError(f"gives stems that are not finite after {start / self.recording.rate:.1f} s")
+            peak = max(peak, float(top))
+
+        def put_one(file: str, signal: np.ndarray) -> float:
+            signal = signal if gain == 1 else signal * np.float32(gain)
+            top = float(np.maximum(signal.max(initial=0), -signal.min(initial=0)))
+            if top < self._ceiling and peak < self._ceiling:
+                writers[file].write(signal)
+            return top
+
+        with ExitStack() as stack:
+            writers = self._open(stack)
+            encoders, reader, writer = (
+                stack.enter_context(ThreadPoolExecutor(n)) for n in (min(cores(), 8), 1, 1)
+            )
+            writing: list[Future[None]] = []
+            for block in self._separated(reader, overview):
+                writing.append(writer.submit(put, block, done))
+                done += block.shape[1]
+                self.progress(done / self.recording.samples)
+                if len(writing) > 1:
+                    writing.pop(0).result()
+            for future in writing:
+                future.result()
+            return {file: writers[file].finish() for file in writers if peak < self._ceiling}, peak

@@ -1,0 +1,1 @@
+"""The steps of a fit. Each turns audio into stages of a model."""

@@ -1,0 +1,106 @@
+"""Choosing a method from the audio, and running it."""
+
+from dataclasses import dataclass, replace
+from pkgutil import resolve_name
+from typing import Any
+
+import numpy as np
+
+from separator.analysis.mixture import mixture_kind
+from separator.audio.excerpt import Excerpt
+from separator.model.stages import Matrix
+from separator.options import Options
+from separator.steps.solution import Solution
+
+_DELAYS = 0.002  # imaginary coherence between channels that no matrix gives
+_SURE_DB, _MOST_TRIED = 14.0, 6
+_CLOSE_DB = 13.0
+_CROWDED = "It looks like a finished mix, with more instruments than channels, which cannot be separated."
+
+
+@dataclass(frozen=True)
+class Choice:
+    method: str
+    reason: str  # one plain sentence
+    mismatch: str | None = None  # why the method cannot work on this audio
+    untouched: bool = False  # no method can help, so the tracks are handed back as they are
+    solution: Solution | None = None  # if choosing took a fit
+
+
+def _load(name: str) -> Any:
+    """Imported on use: a matrix mix should not wait for the compiler that the other methods load."""
+    return resolve_name(f"separator.{name}")
+
+
+def _forced_fastica(excerpt: Excerpt) -> str | None:
+    found = mixture_kind(excerpt)
+    if found.kind == "acoustic" and found.imaginary > _DELAYS:
+        return (
+            "These microphones hear delays and echoes, which FastICA cannot undo. Leave the method on auto."
+        )
+    return _CROWDED if found.kind == "crowded" else None
+
+
+def _loop_db(solution: Solution) -> float:
+    """The usual loss from one source's mic to another's and back, in which preamp gains cancel."""
+    shares = np.log10(solution.shares[:, solution.mics] + 1e-9)
+    loss = 10 * (shares.diagonal() - shares)
+    return float(np.median((loss + loss.T)[np.triu_indices(len(loss), 1)]))
+
+
+def _acoustic(excerpt: Excerpt, options: Options) -> Choice:
+    """Close mics or shared ones. A hall's resonances can pass for closeness, so a trial fit settles doubt."""
+    room = Choice("room", "The microphones share their sources, and hear them with delays and echoes.")
+    if options.sources not in (None, excerpt.channels):
+        return room
+    margin_db = _load("methods.bleed.closeness:close_miked")(excerpt).margin_db
+    if margin_db <= 0:
+        return room
+    if margin_db < _SURE_DB and excerpt.channels <= _MOST_TRIED:
+        trial = solve(room, excerpt, options)
+        if len(trial.mics) > 1 and _loop_db(trial) < _CLOSE_DB:
+            return replace(room, solution=trial)
+    return Choice("bleed", "The microphones are close to players of their own, and hear the others as bleed.")
+
+
+def choose(excerpt: Excerpt, options: Options) -> Choice:
+    """The method for this excerpt, and why."""
+    if method := options.forced_method:
+        mismatch = _forced_fastica(excerpt) if method == "fastica" else None
+        return Choice(method, f"The options ask for the {method} method.", mismatch)
+    kind = mixture_kind(excerpt).kind
+    if kind == "crowded" and not options.sources:
+        return Choice(
+            "bleed",
+            "No method can separate more instruments than there are channels, so the tracks are unchanged.",
+            f"{_CROWDED} Give the microphones' own tracks, or try --method fastica to hear how far it gets.",
+            untouched=True,
+        )
+    if kind != "acoustic":
+        return Choice(
+            "fastica",
+            "Every source reaches all channels at the same instant, as in a mix made on a desk.",
+            _CROWDED if kind == "crowded" else None,
+        )
+    return _acoustic(excerpt, options)
+
+
+def solve(choice: Choice, excerpt: Excerpt, options: Options) -> Solution:
+    """Fit the chosen method. A method's own estimate of its result counts only on audio that suits it."""
+    if choice.solution:
+        return choice.solution
+    if choice.untouched:
+        same = np.eye(excerpt.channels, dtype=np.float32)
+        solution = Solution(stages=(Matrix(same),), mics=tuple(range(len(same))), shares=same, sdr_db=same[0])
+    else:
+        fits = {
+            "fastica": "steps.matrix:fit_matrix",
+            "room": "steps.room:fit_room",
+            "bleed": "steps.bleed:fit_bleed",
+        }
+        solution = _load(fits[choice.method])(excerpt, options)
+    if choice.mismatch is None:
+        return solution
+    return replace(
+        solution, sdr_db=np.zeros(len(solution.mics)), warnings=(choice.mismatch, *solution.warnings)
+    )

@@ -1,0 +1,141 @@
+"""The room method from end to end: components in each bin, their count, long filters, and each stem's mic."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from separator.audio.excerpt import Excerpt
+from separator.dsp.convolution import power
+from separator.dsp.stft import Framing, hann, window_near
+from separator.errors import InputError, UsageError
+from separator.methods.room.components import Components
+from separator.methods.room.counting import ranked_sources
+from separator.methods.room.doubt import band_doubt, expected_sdr
+from separator.methods.room.filters import convolved, decimated, faded, hearing, response, taps_of
+from separator.methods.room.polish import polish
+from separator.model.room import Convolve, Resolve, split_power
+from separator.model.stages import Matrix, Stage
+from separator.options import Options
+from separator.steps.solution import Solution
+
+_MOST_MICS = 12  # that are unmixed; the work grows with their square
+_WINDOWS_PER_MIC = 7  # that the excerpt must hold for a bin's statistics to settle
+_SHORTEST_SECONDS, _LONGEST_SECONDS = 0.06, 1.5
+_FILTER_SECONDS = 2.1
+_FEWEST_TAPS = 64
+_SPARSE_SECONDS = 0.19
+_RESOLVE_SECONDS = 0.128
+_EDGE_SECONDS = 0.2
+_LOW_RATE = 11_000  # the polish works at between this rate and twice it
+_TOP_HZ = 20_000
+_EVALUATIONS = 8
+_ALONE_DB = 40.0  # nominal, not measured: a lone source has no rival, and its mic's noise is not judged
+_CLEAR_DB = 18.0  # stems this good have nothing to gain from `Resolve`
+
+
+def _lengths(excerpt: Excerpt, mics: int, options: Options) -> tuple[int, int]:
+    """The longest window that the excerpt supports, and the taps of the stems' filters."""
+    rate, limit = excerpt.rate, options.latency_limit(excerpt.rate)
+    if limit < 2 * _FEWEST_TAPS:
+        raise UsageError(
+            f"the room method needs a max latency of at least {2000 * _FEWEST_TAPS / rate:.1f} ms"
+        )
+    seconds = np.clip(excerpt.seconds / (_WINDOWS_PER_MIC * mics), _SHORTEST_SECONDS, _LONGEST_SECONDS)
+    taps = window_near(min(_FILTER_SECONDS, 6 * seconds) * rate, limit=limit / 2 - 1)
+    return window_near(seconds * rate, limit=taps), taps
+
+
+def _spaced(excerpt: Excerpt, gap: int) -> tuple[np.ndarray, np.ndarray]:
+    """The stretches, centred, with silence around each; and which samples are well away from a cut."""
+    stretches = excerpt.stretches()
+    x = np.zeros((excerpt.channels, excerpt.audio.shape[1] + gap * (len(stretches) + 1)), np.float32)
+    trusted, start = np.zeros(x.shape[1], bool), gap
+    mean = excerpt.audio.mean(axis=1, keepdims=True)
+    for stretch in stretches:
+        length = stretch.shape[1]
+        edge = min(round(_EDGE_SECONDS * excerpt.rate), length // 8)
+        np.subtract(stretch, mean, out=x[:, start : start + length])
+        trusted[start + edge : start + length - edge] = True
+        start += length + gap
+    return x, trusted
+
+
+def _unmixing(x: Excerpt, trusted: np.ndarray, window: int, taps: int, sources: int | None) -> np.ndarray:
+    """(sources, mics, taps + 1 bins): filters that each pass one source, in whatever colour."""
+    framing = Framing(window, window // 4)
+    spectra = x.spectra(framing, bins=_TOP_HZ * window // x.rate)
+    components = Components(spectra, x.rate / window)
+    del spectra
+
+    factor = 2 ** int(np.log2(max(min(x.rate / _LOW_RATE, window / _FEWEST_TAPS), 1)))
+    low, lowered = window // factor, decimated(x.audio, factor)
+
+    def outputs() -> tuple[np.ndarray, np.ndarray]:
+        """The components' filters, and what they give at the low rate."""
+        gains = components.gains(framing.bins)
+        return gains, convolved(taps_of(gains[..., : low // 2 + 1], low) * hann(low), lowered)
+
+    gains, rough = outputs()
+    short = window_near(_SPARSE_SECONDS * x.rate / factor, limit=low)
+    order, sources = ranked_sources(power(Framing(short, short // 2).analyse(rough)), sources)
+    if sources < x.channels:
+        components.reclaim(order[:sources])
+        gains, rough = outputs()
+    cancel = polish(
+        rough[order],
+        trusted[::factor],
+        outputs=sources,
+        taps=min(2 * window, taps) // factor,
+        window=short,
+        evaluations=_EVALUATIONS,
+    )
+    first = response(taps_of(gains[order], window) * hann(window), 2 * taps)
+    unmixing, polished = first[:sources].copy(), taps // factor + 1
+    unmixing[..., :polished] += np.einsum(
+        "nkf,kmf->nmf", response(cancel, 2 * taps // factor), first[..., :polished]
+    )
+    return unmixing
+
+
+def fit_room(excerpt: Excerpt, options: Options) -> Solution:
+    """One stem for each source that the mics share."""
+    rate, channels = excerpt.rate, excerpt.channels
+    if (options.sources or 0) > _MOST_MICS:
+        raise InputError(f"the room method separates at most {_MOST_MICS} sources; for close mics use bleed")
+    used = np.linspace(0, channels - 1, min(channels, _MOST_MICS)).round().astype(int)
+    window, taps = _lengths(excerpt, len(used), options)
+    x, trusted = _spaced(excerpt, window // 2)
+    scale = np.array([mic.std(dtype=float) or 1 for mic in x], np.float32)
+    x /= scale[:, None]
+
+    found = _unmixing(Excerpt(x, rate).select(used.tolist()), trusted, window, taps, options.sources)
+    unmixing = np.zeros((len(found), channels, taps + 1), np.complex64)
+    unmixing[:, used] = found
+    mixing, heard = hearing(unmixing, x)
+    shares = heard / (heard.sum(axis=0) + np.finfo(float).tiny)
+    order = np.lexsort((-shares.max(axis=1), shares.argmax(axis=1)))
+    mics = shares.argmax(axis=1)[order]
+    if len(mics) == 1 and not options.sources:  # nothing to take out: its best mic holds it already
+        alone = Matrix(np.eye(channels, dtype=np.float32)[mics])
+        return Solution(stages=(alone,), mics=(int(mics[0]),), shares=shares, sdr_db=np.array([_ALONE_DB]))
+    filters = faded(taps_of(mixing[mics, order, None] * unmixing[order], taps))
+
+    short = window_near(_RESOLVE_SECONDS * rate, limit=x.shape[1] / 2)
+    spectra = Excerpt(np.vstack([convolved(filters, x), x[mics]]), rate).spectra(Framing(short, short))
+    cells = split_power(spectra)
+    doubt = band_doubt(*cells, rate)
+    resolve, sdr_db = Resolve(short, short // 2, doubt, rate / short), expected_sdr(*cells, doubt)
+
+    filters *= (scale[mics, None] / scale)[..., None]
+    convolve = Convolve(2 * taps, taps, filters, mics[:0])
+    stages: tuple[Stage, ...] = (convolve,)
+    in_time = convolve.latency + resolve.latency <= options.latency_limit(rate)
+    if options.denoise and in_time and len(mics) > 1 and sdr_db.min() < _CLEAR_DB:
+        stages = (replace(convolve, through=mics), resolve)
+    return Solution(
+        stages=stages,
+        mics=tuple(mics.tolist()),
+        shares=shares[order],
+        sdr_db=sdr_db,
+        details={"window_seconds": round(window / rate, 3), "filter_seconds": round(taps / rate, 3)},
+    )
