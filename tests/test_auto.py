@@ -17,8 +17,7 @@ from separator.audio.excerpt import Excerpt
 from separator.errors import InputError, UsageError
 from separator.evaluation.metrics import evaluate
 from separator.evaluation.scenes import close_mic_scene, matrix_scene, room_scene
-from separator.methods.bleed.closeness import Closeness
-from separator.steps.plan import choose
+from separator.methods.bleed.closeness import Closeness, close_miked
 
 FIXTURES = Path(__file__).parents[1] / "audio_fixtures"
 PLAYERS = ("vocal", "guitar", "drums")
@@ -161,6 +160,7 @@ def test_a_stage_full_of_close_mics_is_not_taken_for_a_matrix(mics):
     bursts = rng.random((mics, 40)).repeat(RATE // 10, axis=1) ** 3
     parts = rng.normal(size=bursts.shape) * bursts
     excerpt = Excerpt(close_mic_scene(parts, RATE, distance=0.08).mixture, RATE)
-    assert choose(excerpt, separator.Options()).method == "bleed"
+    assert mixture_kind(excerpt).kind == "acoustic"
+    assert close_miked(excerpt)
     assert mixture_kind(excerpt).echo is None  # settled without the slow trial of a matrix
     assert mixture_kind(Excerpt(matrix_scene(parts[:12], RATE, mics=mics).mixture, RATE)).kind == "matrix"

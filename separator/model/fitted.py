@@ -48,8 +48,6 @@ class Model:
     def transform(self, x: np.ndarray) -> np.ndarray:
         """(channels, samples) to float32 (stems, samples)."""
         recording = ArrayRecording.of(x, self.rate)
-        stems, done = np.empty((len(self.mics), recording.samples), np.float32), 0
-        for block in self.transform_blocks(blocks(recording)):
-            stems[:, done : done + block.shape[1]] = block
-            done += block.shape[1]
+        stems = np.empty((len(self.mics), recording.samples), np.float32)
+        self.stream().aligned_into(blocks(recording), stems)
         return stems

@@ -61,3 +61,12 @@ class Spectral(ABC):
 
 
 Stage = Matrix | Spectral
+
+
+def reordered(stages: tuple[Stage, ...], order: np.ndarray) -> tuple[Stage, ...]:
+    """The same stages, with output ``order[n]`` as their output n."""
+    if (np.diff(order) > 0).all():
+        return stages
+    if isinstance(last := stages[-1], Matrix):
+        return (*stages[:-1], Matrix(last.unmixing[order]))
+    return (*stages, Matrix(np.eye(len(order), dtype=np.float32)[order]))

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 
+from separator.audio.excerpt import Excerpt
+from separator.audio.recording import ArrayRecording, blocks
 from separator.dsp.threads import spans, thread_map
 from separator.errors import InputError
 from separator.model.stages import Matrix, Spectral, Stage
@@ -97,3 +99,21 @@ class Stream:
             yield stems
         if owed:
             yield self._advance(np.zeros((self._channels, self.latency), np.float32))[:, :owed]
+
+    def aligned_into(self, blocks: Iterable[np.ndarray], out: np.ndarray) -> None:
+        """`aligned`, written to the start of ``out`` (stems, samples)."""
+        done = 0
+        for stems in self.aligned(blocks):
+            out[:, done : done + stems.shape[1]] = stems
+            done += stems.shape[1]
+
+
+def run_stages(stages: Sequence[Stage], excerpt: Excerpt) -> Excerpt:
+    """An excerpt through stages. Each stretch is run by itself, so that none rings on into the next."""
+    if not stages:
+        return excerpt
+    result = np.empty((stages[-1].outputs, excerpt.audio.shape[1]), np.float32)
+    for start, stretch in zip((0, *excerpt.joins), excerpt.stretches(), strict=True):
+        stream = Stream(stages, excerpt.channels, range(excerpt.channels))
+        stream.aligned_into(blocks(ArrayRecording(stretch, excerpt.rate)), result[:, start:])
+    return excerpt.with_audio(result)

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from separator.analysis.channels import live_groups
 from separator.audio.excerpt import Excerpt
-from separator.audio.recording import ArrayRecording, blocks
 from separator.dsp.convolution import SineFraming, power
 from separator.dsp.stft import window_near
 from separator.errors import UsageError
@@ -16,9 +16,9 @@ from separator.methods.bleed.levels import Survey
 from separator.methods.bleed.residue import coherent_residue
 from separator.model.bleed import Cancel, Duck
 from separator.model.stages import Matrix, Stage
-from separator.model.stream import Stream
+from separator.model.stream import run_stages
 from separator.options import Options
-from separator.steps.solution import Solution
+from separator.steps.step import Context, Solution
 
 _DUCK_SECONDS, _SHORTEST_DUCK_SECONDS = 0.093, 0.01
 _GUESS_WEIGHT = 0.5  # a path that moves too much to be fitted still leaks about as its levels say
@@ -26,9 +26,8 @@ _HARDEST = 30.0  # times the measured residue is ducked at a strength of 2
 _CLEAN = 1e-8  # the error that is reported of a track with no bleed
 
 
-def _windows(paths: Paths, rate: int, options: Options) -> tuple[int, int]:
+def _windows(paths: Paths, rate: int, limit: float, options: Options) -> tuple[int, int]:
     """The windows of the two stages, whose latencies add up to no more than the limit. 0 means no ducking."""
-    limit = options.latency_limit(rate)
     duck = window_near(_DUCK_SECONDS * rate, limit=limit / 2 / 1.5 - 1)
     if not options.denoise or duck < _SHORTEST_DUCK_SECONDS * rate or 3 * duck > limit:
         duck = 0
@@ -38,12 +37,6 @@ def _windows(paths: Paths, rate: int, options: Options) -> tuple[int, int]:
     if cancel > limit + 1:
         raise UsageError(f"the bleed method needs a max latency of at least {1000 * cancel / rate:.2f} ms")
     return cancel, duck
-
-
-def _cancelled(excerpt: Excerpt, cancel: Cancel) -> Excerpt:
-    stream = Stream([cancel], excerpt.channels, range(excerpt.channels))
-    stems = stream.aligned(blocks(ArrayRecording(excerpt.audio, excerpt.rate)))
-    return excerpt.with_audio(np.hstack(list(stems)))
 
 
 def _leaked(
@@ -70,8 +63,9 @@ def _warnings(layout: Layout) -> tuple[str, ...]:
     return ()
 
 
-def fit_bleed(excerpt: Excerpt, options: Options) -> Solution:
+def fit(context: Context) -> Solution:
     """One cleaned stem for each close mic, in the mics' order."""
+    excerpt, options = context.excerpt, context.options
     mics, rate = excerpt.channels, excerpt.rate
     audio = excerpt.audio - excerpt.audio.mean(axis=1, keepdims=True)
     scale = np.array([track.std(dtype=float) or 1 for track in audio], np.float32)
@@ -79,7 +73,7 @@ def fit_bleed(excerpt: Excerpt, options: Options) -> Solution:
     excerpt = excerpt.with_audio(audio)
 
     survey = Survey(excerpt)
-    layout = Layout(survey.narrow, options.groups)
+    layout = Layout(survey.narrow, live_groups(context.recording, options, context.channels))
     fitted_rivals = layout.rivals
     leakage = survey.narrow.leakage() * fitted_rivals
     paths = fit_paths(excerpt, leakage, survey.earliest(fitted_rivals))
@@ -89,12 +83,12 @@ def fit_bleed(excerpt: Excerpt, options: Options) -> Solution:
         return cancel_stage(response, paths.blocks, window // 2, rate, linear=not options.denoise)
 
     cancel = cancelling(2 * paths.blocks.hop)
-    stems = _cancelled(excerpt, cancel)
+    stems = run_stages([cancel], excerpt)
     layout.revise(survey, stems, paths.gains(survey.window)[0])
-    cancel_window, duck_window = _windows(paths, rate, options)
+    cancel_window, duck_window = _windows(paths, rate, context.latency, options)
     if cancel_window != cancel.window or (layout.rivals != fitted_rivals).any():
         cancel = cancelling(cancel_window)
-        stems = _cancelled(excerpt, cancel)
+        stems = run_stages([cancel], excerpt)
 
     window = duck_window or survey.window
     framing = SineFraming(window, window // 2)
@@ -118,13 +112,17 @@ def fit_bleed(excerpt: Excerpt, options: Options) -> Solution:
         stages += (Duck(window, window // 2, residue * (hardness * ratio**2)),)
     if not (options.strength and removed.any()):
         stages = (Matrix(np.eye(mics, dtype=np.float32)),)
+    unowned = np.flatnonzero(layout.unowned).tolist()
     return Solution(
         stages=stages,
         mics=tuple(range(mics)),
         shares=(heard / heard.sum(axis=1, keepdims=True)).T,
         sdr_db=-10 * np.log10(error + _CLEAN),
         warnings=_warnings(layout),
-        groups=tuple(map(tuple, layout.groups)),
-        unowned=tuple(np.flatnonzero(layout.unowned).tolist()),
-        details={"rounds": paths.rounds},
+        sharing=(*map(tuple, layout.groups), *((a, b) for a in unowned for b in range(mics) if a != b)),
+        details={
+            "rounds": paths.rounds,
+            "groups": [[context.channels[mic] for mic in group] for group in layout.groups],
+            "unowned": [context.channels[mic] for mic in unowned],
+        },
     )

@@ -1,4 +1,4 @@
-"""Choosing a method from the audio, and running it."""
+"""Choosing a method from the audio, and the steps that carry it out."""
 
 from dataclasses import dataclass, replace
 from pkgutil import resolve_name
@@ -9,13 +9,28 @@ import numpy as np
 from separator.analysis.mixture import mixture_kind
 from separator.audio.excerpt import Excerpt
 from separator.model.stages import Matrix
-from separator.options import Options
-from separator.steps.solution import Solution
+from separator.steps.step import Context, Solution, Step
 
 _DELAYS = 0.002  # imaginary coherence between channels that no matrix gives
 _SURE_DB, _MOST_TRIED = 14.0, 6
 _CLOSE_DB = 13.0
 _CROWDED = "It looks like a finished mix, with more instruments than channels, which cannot be separated."
+
+
+# The modules in `separator.steps` whose `fit` runs for each method, in order.
+_STEPS = {
+    "fastica": ("matrix",),
+    "room": ("room",),
+    "bleed": ("bleed",),
+}
+
+
+@dataclass(frozen=True)
+class Plan:
+    method: str
+    reason: str
+    mismatch: str | None
+    steps: tuple[Step, ...]
 
 
 @dataclass(frozen=True)
@@ -43,13 +58,15 @@ def _forced_fastica(excerpt: Excerpt) -> str | None:
 
 def _loop_db(solution: Solution) -> float:
     """The usual loss from one source's mic to another's and back, in which preamp gains cancel."""
+    assert solution.shares is not None
     shares = np.log10(solution.shares[:, solution.mics] + 1e-9)
     loss = 10 * (shares.diagonal() - shares)
     return float(np.median((loss + loss.T)[np.triu_indices(len(loss), 1)]))
 
 
-def _acoustic(excerpt: Excerpt, options: Options) -> Choice:
+def _acoustic(context: Context) -> Choice:
     """Close mics or shared ones. A hall's resonances can pass for closeness, so a trial fit settles doubt."""
+    excerpt, options = context.excerpt, context.options
     room = Choice("room", "The microphones share their sources, and hear them with delays and echoes.")
     if options.sources not in (None, excerpt.channels):
         return room
@@ -57,14 +74,15 @@ def _acoustic(excerpt: Excerpt, options: Options) -> Choice:
     if margin_db <= 0:
         return room
     if margin_db < _SURE_DB and excerpt.channels <= _MOST_TRIED:
-        trial = solve(room, excerpt, options)
+        trial = _load("steps.room:fit")(context)
         if len(trial.mics) > 1 and _loop_db(trial) < _CLOSE_DB:
             return replace(room, solution=trial)
     return Choice("bleed", "The microphones are close to players of their own, and hear the others as bleed.")
 
 
-def choose(excerpt: Excerpt, options: Options) -> Choice:
+def choose(context: Context) -> Choice:
     """The method for this excerpt, and why."""
+    excerpt, options = context.excerpt, context.options
     if method := options.forced_method:
         mismatch = _forced_fastica(excerpt) if method == "fastica" else None
         return Choice(method, f"The options ask for the {method} method.", mismatch)
@@ -82,25 +100,17 @@ def choose(excerpt: Excerpt, options: Options) -> Choice:
             "Every source reaches all channels at the same instant, as in a mix made on a desk.",
             _CROWDED if kind == "crowded" else None,
         )
-    return _acoustic(excerpt, options)
+    return _acoustic(context)
 
 
-def solve(choice: Choice, excerpt: Excerpt, options: Options) -> Solution:
-    """Fit the chosen method. A method's own estimate of its result counts only on audio that suits it."""
-    if choice.solution:
-        return choice.solution
+def plan_steps(context: Context) -> Plan:
+    """The method for a take, and its steps."""
+    choice = choose(context)
+    steps = tuple(_load(f"steps.{name}:fit") for name in _STEPS[choice.method])
     if choice.untouched:
-        same = np.eye(excerpt.channels, dtype=np.float32)
+        same = np.eye(len(context.channels), dtype=np.float32)
         solution = Solution(stages=(Matrix(same),), mics=tuple(range(len(same))), shares=same, sdr_db=same[0])
-    else:
-        fits = {
-            "fastica": "steps.matrix:fit_matrix",
-            "room": "steps.room:fit_room",
-            "bleed": "steps.bleed:fit_bleed",
-        }
-        solution = _load(fits[choice.method])(excerpt, options)
-    if choice.mismatch is None:
-        return solution
-    return replace(
-        solution, sdr_db=np.zeros(len(solution.mics)), warnings=(choice.mismatch, *solution.warnings)
-    )
+        choice = replace(choice, solution=solution)
+    if choice.solution:
+        steps = (lambda _: choice.solution,)
+    return Plan(choice.method, choice.reason, choice.mismatch, steps)

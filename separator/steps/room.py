@@ -15,8 +15,7 @@ from separator.methods.room.filters import convolved, decimated, faded, hearing,
 from separator.methods.room.polish import polish
 from separator.model.room import Convolve, Resolve, split_power
 from separator.model.stages import Matrix, Stage
-from separator.options import Options
-from separator.steps.solution import Solution
+from separator.steps.step import Context, Solution
 
 _MOST_MICS = 12  # that are unmixed; the work grows with their square
 _WINDOWS_PER_MIC = 7  # that the excerpt must hold for a bin's statistics to settle
@@ -33,9 +32,9 @@ _ALONE_DB = 40.0  # nominal, not measured: a lone source has no rival, and its m
 _CLEAR_DB = 18.0  # stems this good have nothing to gain from `Resolve`
 
 
-def _lengths(excerpt: Excerpt, mics: int, options: Options) -> tuple[int, int]:
+def _lengths(excerpt: Excerpt, mics: int, limit: float) -> tuple[int, int]:
     """The longest window that the excerpt supports, and the taps of the stems' filters."""
-    rate, limit = excerpt.rate, options.latency_limit(excerpt.rate)
+    rate = excerpt.rate
     if limit < 2 * _FEWEST_TAPS:
         raise UsageError(
             f"the room method needs a max latency of at least {2000 * _FEWEST_TAPS / rate:.1f} ms"
@@ -97,13 +96,14 @@ def _unmixing(x: Excerpt, trusted: np.ndarray, window: int, taps: int, sources: 
     return unmixing
 
 
-def fit_room(excerpt: Excerpt, options: Options) -> Solution:
+def fit(context: Context) -> Solution:
     """One stem for each source that the mics share."""
+    excerpt, options = context.excerpt, context.options
     rate, channels = excerpt.rate, excerpt.channels
     if (options.sources or 0) > _MOST_MICS:
         raise InputError(f"the room method separates at most {_MOST_MICS} sources; for close mics use bleed")
     used = np.linspace(0, channels - 1, min(channels, _MOST_MICS)).round().astype(int)
-    window, taps = _lengths(excerpt, len(used), options)
+    window, taps = _lengths(excerpt, len(used), context.latency)
     x, trusted = _spaced(excerpt, window // 2)
     scale = np.array([mic.std(dtype=float) or 1 for mic in x], np.float32)
     x /= scale[:, None]
@@ -113,12 +113,11 @@ def fit_room(excerpt: Excerpt, options: Options) -> Solution:
     unmixing[:, used] = found
     mixing, heard = hearing(unmixing, x)
     shares = heard / (heard.sum(axis=0) + np.finfo(float).tiny)
-    order = np.lexsort((-shares.max(axis=1), shares.argmax(axis=1)))
-    mics = shares.argmax(axis=1)[order]
+    mics = shares.argmax(axis=1)
     if len(mics) == 1 and not options.sources:  # nothing to take out: its best mic holds it already
         alone = Matrix(np.eye(channels, dtype=np.float32)[mics])
         return Solution(stages=(alone,), mics=(int(mics[0]),), shares=shares, sdr_db=np.array([_ALONE_DB]))
-    filters = faded(taps_of(mixing[mics, order, None] * unmixing[order], taps))
+    filters = faded(taps_of(mixing[mics, range(len(mics)), None] * unmixing, taps))
 
     short = window_near(_RESOLVE_SECONDS * rate, limit=x.shape[1] / 2)
     spectra = Excerpt(np.vstack([convolved(filters, x), x[mics]]), rate).spectra(Framing(short, short))
@@ -129,13 +128,13 @@ def fit_room(excerpt: Excerpt, options: Options) -> Solution:
     filters *= (scale[mics, None] / scale)[..., None]
     convolve = Convolve(2 * taps, taps, filters, mics[:0])
     stages: tuple[Stage, ...] = (convolve,)
-    in_time = convolve.latency + resolve.latency <= options.latency_limit(rate)
+    in_time = convolve.latency + resolve.latency <= context.latency
     if options.denoise and in_time and len(mics) > 1 and sdr_db.min() < _CLEAR_DB:
         stages = (replace(convolve, through=mics), resolve)
     return Solution(
         stages=stages,
         mics=tuple(mics.tolist()),
-        shares=shares[order],
+        shares=shares,
         sdr_db=sdr_db,
         details={"window_seconds": round(window / rate, 3), "filter_seconds": round(taps / rate, 3)},
     )

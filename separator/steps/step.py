@@ -1,0 +1,50 @@
+"""What a step is given, and what it hands back."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from separator.audio.excerpt import Excerpt
+from separator.audio.recording import Recording
+from separator.model.stages import Stage
+from separator.model.stream import run_stages
+from separator.options import Options
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Context:
+    """A take as one step sees it. Its signals are the outputs of the steps before."""
+
+    recording: Recording  # the whole take, as it was recorded
+    options: Options
+    channels: tuple[int, ...]  # for each signal, the channel of the take whose level and polarity it has
+    latency: float  # the samples of delay that this step's stages may add
+    progress: Callable[[float], None]  # takes the share of this step that is done; raises if it is cancelled
+    source: Excerpt  # the excerpt before `pending`
+    pending: tuple[Stage, ...] = ()
+    protected: frozenset[int] = frozenset()  # signals that every step must hand on unchanged
+
+    @cached_property
+    def excerpt(self) -> Excerpt:
+        """The signals. The earlier stages are run only if a step asks for them."""
+        return run_stages(self.pending, self.source)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Solution:
+    """A step's stages and findings. Its inputs are the signals of its context."""
+
+    stages: tuple[Stage, ...]
+    mics: tuple[int, ...]  # for each output, in any order, the input whose level and polarity it has
+    shares: np.ndarray | None = None  # (outputs, inputs): the part of each input's power from that source
+    sdr_db: np.ndarray | None = None  # (outputs,): the SDR that the step expects of each
+    warnings: tuple[str, ...] = ()
+    details: dict[str, Any] = field(default_factory=dict)  # ready for JSON
+    by_output: dict[str, list[Any]] = field(default_factory=dict)  # details that have an entry an output
+    sharing: tuple[tuple[int, ...], ...] = ()  # sets of outputs that are meant to hold the same sound
+
+
+Step = Callable[[Context], Solution | None]  # None if it finds nothing to do
