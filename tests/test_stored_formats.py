@@ -5,7 +5,7 @@ import json
 import pkgutil
 import struct
 import zipfile
-from dataclasses import replace
+from dataclasses import fields, replace
 from importlib import import_module
 from inspect import isabstract
 from pathlib import Path
@@ -19,12 +19,14 @@ from numpy.lib import format as npy
 
 import separator
 from separator.errors import InputError, OutputError
+from separator.model.migrations import migrate_stage
 from separator.model.stages import Spectral
 from separator.report.record import read_record, write_record
 
 STORED = Path(__file__).parent / "stored" / "v1"
-MODELS = sorted(STORED.glob("*.npz"))
-every_model = pytest.mark.parametrize("path", MODELS, ids=lambda path: path.stem)
+# Each NAME.npz turns NAME.input.flac, or else v1/input.flac, into NAME.flac.
+MODELS = sorted(STORED.parent.glob("v*/*.npz"))
+every_model = pytest.mark.parametrize("path", MODELS, ids=lambda path: f"{path.parent.name}-{path.stem}")
 
 
 @pytest.fixture(scope="module")
@@ -32,20 +34,36 @@ def scratch(tmp_path_factory):
     return tmp_path_factory.mktemp("stored")
 
 
-def edited(path, folder, change):
-    """A copy of a model, written by NumPy after ``change(header, arrays)``."""
+def contents(path):
+    """A model's header and arrays, read as the manual shows."""
     with np.load(path, allow_pickle=False) as archive:
         arrays = dict(archive)
-    header = json.loads(arrays.pop("header").item())
+    return json.loads(arrays.pop("header").item()), arrays
+
+
+def holds(new, old):
+    """Whether a JSON value has all that an older one had, whatever fields it has gained."""
+    if isinstance(old, dict):
+        return all(key in new and holds(new[key], old[key]) for key in old)
+    if isinstance(old, list):
+        return len(new) == len(old) and all(map(holds, new, old))
+    return new == old
+
+
+def edited(path, folder, change):
+    """A copy of a model, written by NumPy after ``change(header, arrays)``."""
+    header, arrays = contents(path)
     change(header, arrays)
     np.savez(folder / "edited.npz", header=json.dumps(header), **arrays)
     return folder / "edited.npz"
 
 
 @every_model
-def test_a_version_1_model_gives_the_stems_that_it_always_gave(path):
+def test_a_stored_model_gives_the_stems_that_it_always_gave(path):
+    own = path.with_suffix(".input.flac")
     audio, stems = (
-        sf.read(STORED / name, dtype="float32")[0].T for name in ("input.flac", f"{path.stem}.flac")
+        sf.read(file, dtype="float32")[0].T
+        for file in (own if own.exists() else STORED / "input.flac", path.with_suffix(".flac"))
     )
     np.testing.assert_allclose(separator.load_model(path).transform(audio), stems, atol=1e-4)
 
@@ -62,9 +80,31 @@ def test_every_kind_of_stage_has_a_stored_model():
 
 
 @every_model
-def test_saving_gives_the_same_bytes_again(path, tmp_path):
-    separator.save_model(separator.load_model(path), tmp_path / "again.npz")
-    assert (tmp_path / "again.npz").read_bytes() == path.read_bytes()
+def test_saving_keeps_all_that_was_stored_and_then_gives_the_same_bytes_again(path, tmp_path):
+    saved, again = tmp_path / "saved.npz", tmp_path / "again.npz"
+    separator.save_model(separator.load_model(path), saved)
+    (header, arrays), (old_header, old_arrays) = contents(saved), contents(path)
+    assert holds(header, old_header | {"format_version": 2})
+    for name, array in old_arrays.items():
+        np.testing.assert_array_equal(arrays[name], array, strict=True)
+    with zipfile.ZipFile(saved) as archive:
+        assert {(m.date_time[0], m.create_system) for m in archive.infolist()} == {(1980, 3)}
+    separator.save_model(separator.load_model(saved), again)
+    assert again.read_bytes() == saved.read_bytes()
+
+
+@pytest.mark.parametrize("path", sorted(STORED.glob("*.npz")), ids=lambda path: path.stem)
+def test_a_version_1_model_rests_on_no_default_that_may_be_retuned(path):
+    for entry, stage in zip(contents(path)[0]["stages"], separator.load_model(path).stages, strict=True):
+        numbers = {name for name, value in vars(stage).items() if isinstance(value, int | float | tuple)}
+        assert numbers & {field.name for field in fields(stage)} <= set(migrate_stage(entry, 1))
+
+
+def test_an_sdr_that_was_not_measured_is_stored_as_null(tmp_path):
+    model = replace(separator.load_model(STORED / "matrix.npz"), sdr_db=(np.nan, 12.5, np.nan))
+    separator.save_model(model, tmp_path / "model.npz")
+    assert contents(tmp_path / "model.npz")[0]["sdr_db"] == [None, 12.5, None]
+    np.testing.assert_array_equal(separator.load_model(tmp_path / "model.npz").sdr_db, model.sdr_db)
 
 
 def test_files_that_cannot_be_opened_are_named(tmp_path):
@@ -81,7 +121,7 @@ def test_files_that_cannot_be_opened_are_named(tmp_path):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda h, a: h.update(format_version=2), "newer version"),
+        (lambda h, a: h.update(format_version=3), "newer version"),
         (lambda h, a: h["stages"][0].update(kind="os:system"), "newer version"),
         (lambda h, a: h["stages"][0].update(reverb=True), "newer version"),
         (lambda h, a: h.pop("rate"), "'rate' is missing"),
@@ -146,7 +186,8 @@ def test_no_claimed_size_is_believed(tmp_path):
 @settings(max_examples=300)
 @given(st.data())
 def test_a_damaged_model_is_refused_or_is_still_the_same_model(scratch, data):
-    original = (STORED / "matrix.npz").read_bytes()
+    separator.save_model(separator.load_model(STORED / "matrix.npz"), scratch / "original.npz")
+    original = (scratch / "original.npz").read_bytes()
     at = data.draw(st.integers(0, len(original) - 1))
     rest = data.draw(st.sampled_from([original[at + 1 :], b""]))
     (scratch / "damaged.npz").write_bytes(original[:at] + data.draw(st.binary(max_size=1)) + rest)
@@ -167,9 +208,8 @@ def test_a_version_1_record_is_read_whole(tmp_path):
         ("03-Bass.wav", (2,)),
     ]
     write_record(record, tmp_path)
-    assert json.loads((tmp_path / "report.json").read_bytes()) == json.loads(
-        (STORED / "report.json").read_bytes()
-    )
+    written, stored = (json.loads((folder / "report.json").read_bytes()) for folder in (tmp_path, STORED))
+    assert holds(written, stored | {"format_version": 2})
 
 
 @given(st.text() | st.just("Bj\udcf6rk"))
@@ -187,7 +227,7 @@ def test_a_record_is_strict_json_whatever_its_names_and_figures(scratch, name):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"format_version": 2}, "newer version"),
+        ({"format_version": 3}, "newer version"),
         ({"format_version": None}, "no format version"),
         ({"stems": [{"name": "Vocal"}]}, "'file' is missing"),
         ({"rate": 0}, "damaged"),

@@ -50,8 +50,8 @@ def from_plain(kind: Any, value: Any, name: str) -> Any:
     raise ValueError(f"{name!r} has a value of the wrong kind")
 
 
-def check_version(document: Any, newest: int, path: object) -> None:
-    """Raises `InputError` for a later release's document, and ValueError for one with no version."""
+def check_version(document: Any, newest: int, path: object) -> int:
+    """A document's version. Raises `InputError` if it is a later release's, ValueError if there is none."""
     version = document.get("format_version") if isinstance(document, dict) else None
     if type(version) is not int or version < 1:
         raise ValueError("it has no format version")
@@ -60,3 +60,4 @@ def check_version(document: Any, newest: int, path: object) -> None:
             f"{path}: written by a newer version of separator (format {version}; this one reads up to "
             f"{newest}). Upgrade separator to open it."
         )
+    return version

@@ -16,11 +16,12 @@ from numpy.lib import format as npy
 
 from separator.errors import InputError, OutputError
 from separator.model.fitted import Model
+from separator.model.migrations import migrate_stage
 from separator.model.plain import check_version, from_plain, to_plain
 from separator.model.stages import Matrix, Stage
 from separator.options import Method
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 # Named, not imported: a stage's module may load the compiler, which a plain matrix should not wait for.
 _STAGES = {
@@ -107,7 +108,7 @@ def load_model(path: str | os.PathLike[str]) -> Model:
         arrays = _read_arrays(path)
         _require("header" in arrays, "it has no header")
         header = json.loads(arrays.pop("header").item())
-        check_version(header, FORMAT_VERSION, path)
+        version = check_version(header, FORMAT_VERSION, path)
         model = from_plain(Model, header | {"stages": []}, "header")
         entries = from_plain(tuple[dict[str, Any], ...], header["stages"], "stages")
         _require(1 <= len(entries) <= _MOST_STAGES, f"it has {len(entries)} stages")
@@ -115,7 +116,8 @@ def load_model(path: str | os.PathLike[str]) -> Model:
             _require(array.dtype.kind in "biufc" and np.isfinite(array).all(), f"{name} is not all numbers")
             index, _, field = name.partition(".")
             entries[int(index)][field] = array
-        model = replace(model, stages=tuple(_build_stage(entry, path) for entry in entries))
+        stages = tuple(_build_stage(migrate_stage(entry, version), path) for entry in entries)
+        model = replace(model, stages=stages)
         _check_consistent(model)
     except InputError:
         raise

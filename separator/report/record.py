@@ -14,7 +14,7 @@ from separator.diagnostics import Diagnostics
 from separator.errors import InputError
 from separator.model.plain import check_version, from_plain, to_plain
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 RECORD_NAME = "report.json"
 PAGE_NAME = "report.html"
 

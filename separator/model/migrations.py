@@ -1,0 +1,25 @@
+"""What older versions of ``model.npz`` mean in today's terms. See docs/formats.md."""
+
+from typing import Any
+
+# Version 1 kept these numbers in the code, so its files do not hold them. For each kind of stage, they are
+# listed as version 2 stores them, in JSON's types. To change one would change the stems of users' models.
+_IMPLIED_BY_VERSION_1: dict[str, dict[str, Any]] = {
+    # Repairs
+    "declick": {},
+    "dehum": {},
+    # Matrix mixes
+    "matrix": {},
+    "wiener": {},
+    # Rooms
+    "convolve": {},
+    "resolve": {},
+    # Close mics
+    "cancel": {},
+    "duck": {},
+}
+
+
+def migrate_stage(entry: dict[str, Any], version: int) -> dict[str, Any]:
+    """A stage's entry in a file of format ``version``, as the current format would hold it."""
+    return _IMPLIED_BY_VERSION_1.get(entry["kind"], {}) | entry if version == 1 else entry
