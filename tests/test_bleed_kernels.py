@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from separator.dsp.convolution import Blocks, SineFraming, blur, pooled
+from separator.dsp.bands import blur, pooled
+from separator.dsp.convolution import Blocks, SineFraming
 from separator.dsp.pairs import inner_product, invert, mixed, products
 from separator.model.bleed import Cancel, Duck
 from separator.model.stream import Stream

@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.ndimage import convolve1d
 
-from separator.model.wiener import Wiener, observe, source_snr, weigh
+from separator.dsp.pairs import mixed
+from separator.model.wiener import Wiener, observe, source_snr
 
 
 def complex_noise(rng, *shape):
@@ -29,7 +30,7 @@ def test_the_observations_give_the_textbook_wiener_estimate(sources, bins, seed)
 def test_weigh_is_a_matrix_product_in_each_column():
     rng = np.random.default_rng(0)
     weights, parts = rng.standard_normal((2, 3, 37), np.float32), rng.standard_normal((5, 3, 37), np.float32)
-    np.testing.assert_allclose(weigh(weights, parts), np.einsum("nmf,tmf->tnf", weights, parts), atol=1e-5)
+    np.testing.assert_allclose(mixed(weights, parts), np.einsum("nmf,tmf->tnf", weights, parts), atol=1e-5)
 
 
 @given(st.integers(2, 80), st.integers(0, 1000))

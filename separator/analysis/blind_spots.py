@@ -8,6 +8,7 @@ can miss a sound of a few seconds there, so a take with blind spots is read once
 import numpy as np
 
 from separator.audio.recording import BLOCK_VALUES, Recording
+from separator.dsp.bands import running_sum
 from separator.dsp.threads import spans, thread_map
 from separator.stats import Covariance, correlation, covariance, pca
 from separator.stats.moments import reciprocal
@@ -67,8 +68,7 @@ def missed_passages(recording: Recording, audio: np.ndarray, longest: int) -> li
     width = min(longest, samples // max(len(heard), 1)) // frame
     passages = []
     for spot in heard:
-        before = np.concatenate([[0], np.cumsum(spot)])
-        counts = before[width:] - before[:-width]
+        counts = running_sum(spot, width)
         if counts.max() > _LONGEST_POP:
             best = np.flatnonzero(counts == counts.max())
             start = int(best[len(best) // 2])

@@ -7,8 +7,8 @@ import numpy as np
 from separator.analysis.screening import screen
 from separator.audio.excerpt import Excerpt
 from separator.diagnostics import ChannelStatus, Diagnostics, StemQuality
-from separator.dsp.convolution import blur, power
-from separator.dsp.stft import Framing, window_near
+from separator.dsp.bands import blur
+from separator.dsp.stft import Framing, power, window_near
 from separator.model import Model
 
 _WINDOW_SECONDS = 0.13

@@ -11,8 +11,8 @@ import numpy as np
 from separator.analysis.redundancy import STEP_16_BIT, find_mixes
 from separator.audio.excerpt import Excerpt
 from separator.diagnostics import ChannelStatus
-from separator.dsp.stft import Framing, window_near
-from separator.methods.matrix.tiles import band_edges
+from separator.dsp.bands import band_edges
+from separator.dsp.stft import Framing, power, window_near
 from separator.stats import Covariance, covariance, least_squares_among
 from separator.stats.moments import reciprocal
 
@@ -49,7 +49,7 @@ def _is_steady(spectra: np.ndarray, ignored: np.ndarray | float = 0.0) -> bool:
 def _shares_sound(first: np.ndarray, second: np.ndarray) -> bool:
     """Whether two spectra cohere across some band. Hum, which all inputs share, fills too few bins."""
     cross = np.abs(np.mean(first * second.conj(), axis=0), dtype=float) ** 2
-    powers = np.prod([np.mean(np.abs(x) ** 2, axis=0, dtype=float) for x in (first, second)], axis=0)
+    powers = np.prod([np.mean(power(x), axis=0, dtype=float) for x in (first, second)], axis=0)
     edges = band_edges(len(cross), narrowest=48, growth=0.3)
     bands = np.split(cross * reciprocal(powers), edges[1:-1])
     return any(np.quantile(band, 0.25) > _COHERENT + 2 / len(first) for band in bands)
@@ -61,8 +61,8 @@ def _is_hiss(excerpt: Excerpt, channel: int, variances: np.ndarray, swings: np.n
     if share > _HISS or swings[channel] > np.sqrt(_HISS) * swings.max():
         return False
     own = _spectra(excerpt, excerpt.audio[channel])
-    power = np.mean(np.abs(own) ** 2, axis=0, dtype=float)
-    tone = power.max() > power.sum() / 4 and power.argmax() / len(power) * excerpt.rate / 2 > _HIGHEST_HUM_HZ
+    level = np.mean(power(own), axis=0, dtype=float)
+    tone = level.max() > level.sum() / 4 and level.argmax() / len(level) * excerpt.rate / 2 > _HIGHEST_HUM_HZ
     if tone or not _is_steady(own):
         return False
     louder = np.flatnonzero(variances * _HISS >= variances[channel])
@@ -93,7 +93,7 @@ def _is_copy(excerpt: Excerpt, summary: Covariance, pair: tuple[int, int], peaks
         return unexplained <= _SAME
     audio = excerpt.audio[list(pair)]
     first, second = (_spectra(excerpt, x) for x in audio * _unclipped(audio, peaks[list(pair)]))
-    response = np.sum(second * first.conj(), axis=0) * reciprocal(np.sum(np.abs(first) ** 2, axis=0))
+    response = np.sum(second * first.conj(), axis=0) * reciprocal(np.sum(power(first), axis=0))
     distortion = _DISTORTION * _band_powers(second).sum(axis=1, keepdims=True)
     return _is_steady((second - response * first)[:, 2:], distortion)  # inputs differ most below 40 Hz
 

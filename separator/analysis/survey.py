@@ -9,8 +9,7 @@ chosen so far, bin by bin, which favours loud and varied passages and shuns sile
 import numpy as np
 
 from separator.audio.recording import Recording, channel_count
-from separator.dsp.convolution import power
-from separator.dsp.stft import Framing, window_near
+from separator.dsp.stft import Framing, power, window_near
 
 _PROBE_SECONDS = 0.09
 _LOWEST_HZ, _HIGHEST_HZ = 40, 12_000

@@ -1,1 +1,1 @@
-"""The STFT, threads and compiled kernels."""
+"""The STFT, overlap-save, frequency bands, threads and compiled kernels."""

@@ -5,29 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
+from separator.dsp.pairs import mixed
 from separator.dsp.stft import Framing
-
-
-def power(spectra: np.ndarray) -> np.ndarray:
-    return np.square(spectra.real) + np.square(spectra.imag)
-
-
-def blur(values: np.ndarray, times: int = 1) -> np.ndarray:
-    """Smooth the last axis with (1/4, 1/2, 1/4), ``times`` over."""
-    for _ in range(times):
-        pairs = values[..., 1:] + values[..., :-1]
-        values = np.concatenate([pairs[..., :1], pairs], axis=-1)
-        values[..., :-1] += pairs
-        values[..., -1] *= 2
-        values *= 0.25
-    return values
-
-
-def pooled(values: np.ndarray, reach: int) -> np.ndarray:
-    """Sums over ``reach`` bins on either side."""
-    padded = np.pad(values, [(0, 0)] * (values.ndim - 1) + [(reach + 1, reach)])
-    running = np.cumsum(padded, axis=-1, dtype=float)
-    return running[..., 2 * reach + 1 :] - running[..., : values.shape[-1]]
 
 
 def _padded(x: np.ndarray, before: int, after: int) -> np.ndarray:
@@ -73,21 +52,32 @@ class Blocks:
     def framing(self) -> Framing:
         return Unwindowed(2 * self.hop, self.hop, self.valid.start)
 
-    def split(self, x: np.ndarray) -> np.ndarray:
-        """(channels, n hops) to spectra (n, channels, hop + 1)."""
-        blocks = self.framing.frames(_padded(x, self.valid.start, self.lead))
+    def analyse(self, blocks: np.ndarray) -> np.ndarray:
+        """Blocks of samples (n, channels, 2 hops) to spectra (n, channels, hop + 1)."""
         return np.fft.rfft(np.ascontiguousarray(blocks), norm="ortho")
 
+    def synthesise(self, spectra: np.ndarray) -> np.ndarray:
+        """Filtered spectra to the `valid` hop of each block, (n, channels, hop)."""
+        return np.fft.irfft(spectra, norm="ortho")[..., self.valid]
+
+    def split(self, x: np.ndarray) -> np.ndarray:
+        """(channels, samples) to spectra (n, channels, hop + 1). Silence fills up the last hop."""
+        padded = _padded(x, self.valid.start, self.lead + -x.shape[1] % self.hop)
+        return self.analyse(self.framing.frames(padded))
+
     def join(self, spectra: np.ndarray) -> np.ndarray:
-        """The inverse of `split`."""
-        parts = np.fft.irfft(spectra, norm="ortho")[..., self.valid]
-        return parts.transpose(1, 0, 2).reshape(parts.shape[1], -1)
+        """The inverse of `split`: (channels, n hops)."""
+        return self.synthesise(spectra).transpose(1, 0, 2).reshape(spectra.shape[1], -1)
+
+    def convolve(self, taps: np.ndarray, early: int, x: np.ndarray) -> np.ndarray:
+        """(inputs, samples) through filters (outputs, inputs, taps), at the same length. See `response`."""
+        return self.join(mixed(self.response(taps, early), self.split(x)))[:, : x.shape[1]]
 
     def embed(self, x: np.ndarray) -> np.ndarray:
         """The adjoint of `join`: as `split`, with silence in place of each hop's surroundings."""
         blocks = np.zeros((x.shape[1] // self.hop, len(x), 2 * self.hop), np.float32)
         blocks[..., self.valid] = x.reshape(len(x), -1, self.hop).transpose(1, 0, 2)
-        return np.fft.rfft(blocks, norm="ortho")
+        return self.analyse(blocks)
 
     def response(self, taps: np.ndarray, early: int) -> np.ndarray:
         """The gain in each bin of filters (..., taps) whose first ``early`` taps come before time zero."""

@@ -12,6 +12,11 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 
+def power(spectra: np.ndarray) -> np.ndarray:
+    """The squared magnitude of each value."""
+    return np.square(spectra.real) + np.square(spectra.imag)
+
+
 def window_near(samples: float, *, limit: float = np.inf) -> int:
     """The FFT-friendly window (2^k or 3 * 2^k) nearest to ``samples``, whose latency is within ``limit``."""
     sizes = np.sort(np.outer([2, 3], 2 ** np.arange(3, 19)).ravel())

@@ -19,16 +19,12 @@ _HEIGHT = 1.3  # of players and mics, in metres
 
 def _convolve(dry: np.ndarray, responses: np.ndarray) -> np.ndarray:
     """What the mics hear of ``dry`` (sources, samples) through ``responses`` (sources, mics, taps)."""
-    samples, taps = dry.shape[1], responses.shape[2]
+    taps = responses.shape[2]
     if taps == 1:
         return responses[..., 0].T @ dry
-    size = 2 << taps.bit_length()
-    filters = np.fft.rfft(responses, size, norm="ortho") * np.float32(np.sqrt(size))
-    heard = np.zeros((responses.shape[1], samples + size), np.float32)
-    for start in range(0, samples, size - taps):
-        block = np.fft.rfft(dry[:, start : start + size - taps], size, norm="ortho")
-        heard[:, start : start + size] += np.fft.irfft(np.einsum("sf,smf->mf", block, filters), norm="ortho")
-    return heard[:, :samples].copy()
+    from separator.dsp.convolution import Blocks  # it loads Numba, which matrix scenes do not need
+
+    return Blocks(2 << taps.bit_length()).convolve(responses.transpose(1, 0, 2), 0, dry)
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,6 +12,7 @@ from typing import Literal
 
 import numpy as np
 
+from separator.dsp.stft import power
 from separator.errors import InputError, UsageError
 from separator.methods.contrasts import Contrast, find_contrast
 from separator.stats.moments import as_signals
@@ -238,7 +239,7 @@ def _looks_gaussian(y: np.ndarray, contrast: Contrast, dimensions: int) -> bool:
     nodes, weights = _gaussian_quadrature()
     scatter = 2 * np.sqrt(np.abs(_moments(nodes, contrast, weights)[1]))  # of one Gaussian sample
     head = y[: 2**14]
-    correlation = np.fft.irfft(np.abs(np.fft.rfft(head.astype(float), 2 * len(head))) ** 2)
+    correlation = np.fft.irfft(power(np.fft.rfft(head.astype(float), 2 * len(head))))
     redundancy = np.sum((correlation / correlation[0]) ** 4) if correlation[0] else 1.0
     chance = (_SIGNIFICANT + np.sqrt(dimensions) / 2) / np.sqrt(len(y))
     limit = max(chance, min(chance * np.sqrt(redundancy), _EVIDENT))

@@ -69,12 +69,12 @@ class Cancel(Spectral):
 
     def filter(self, spectra: np.ndarray) -> np.ndarray:
         """Takes and gives frames of samples, since a mute is only plain to see in time."""
-        frames, valid = spectra, Blocks(self.hop).valid
-        heard = np.fft.rfft(np.ascontiguousarray(frames), norm="ortho")
+        frames, blocks = spectra, Blocks(self.hop)
+        heard = blocks.analyse(frames)
         predicted = np.zeros_like(heard[self.past :])
         for age, partition in enumerate(self.response):
             add_mixed(partition, heard[self.past - age :], predicted)
-        tracks, bleed = frames[self.past :, :, valid], np.fft.irfft(predicted, norm="ortho")[..., valid]
+        tracks, bleed = frames[self.past :, :, blocks.valid], blocks.synthesise(predicted)
         if self.cells:
             shape = (*tracks.shape[:2], self.cells, -1)
             _spare_muted(tracks.reshape(shape), bleed.reshape(shape))

@@ -54,10 +54,9 @@ class Convolve(Spectral):
 
     def filter(self, spectra: np.ndarray) -> np.ndarray:
         """Takes and gives frames of samples."""
-        frames, valid = spectra, CentredBlocks(self.hop).valid
-        heard = np.fft.rfft(np.ascontiguousarray(frames), norm="ortho")
-        filtered = np.fft.irfft(mixed(self._response, heard), norm="ortho")
-        return np.concatenate([filtered[..., valid], frames[..., valid][:, self.through]], axis=1)
+        frames, blocks = spectra, CentredBlocks(self.hop)
+        filtered = blocks.synthesise(mixed(self._response, blocks.analyse(frames)))
+        return np.concatenate([filtered, frames[:, self.through, blocks.valid]], axis=1)
 
 
 @kernel

@@ -11,26 +11,14 @@ from typing import ClassVar
 
 import numpy as np
 
-from separator.dsp.convolution import power
 from separator.dsp.kernel import kernel
+from separator.dsp.pairs import mixed
+from separator.dsp.stft import power
 from separator.model.stages import Spectral
 
 _ROUNDS = 2
 _CHUNK = 64  # bins inverted side by side
 _REACH = 15  # bins on either side that vouch for a weak peak
-
-
-@kernel
-def weigh(weights: np.ndarray, parts: np.ndarray) -> np.ndarray:
-    """Column by column, weights (outputs, inputs, columns) times parts (frames, inputs, columns)."""
-    outputs, inputs, columns = weights.shape
-    result = np.zeros((len(parts), outputs, columns), np.float32)
-    for t in range(len(parts)):
-        for n in range(outputs):
-            for m in range(inputs):
-                for f in range(columns):
-                    result[t, n, f] += weights[n, m, f] * parts[t, m, f]
-    return result
 
 
 @kernel
@@ -148,7 +136,7 @@ class Wiener(Spectral):
         """`filter`'s result, and the variance of its error."""
         weights, correlations, size = self._bartlett
         parts = np.ascontiguousarray(spectra).view(np.float32)
-        seen = outputs = weigh(weights, parts).view(np.complex64)
+        seen = outputs = mixed(weights, parts).view(np.complex64)
         left = np.ones(outputs.shape, np.float32)
         for remaining in range(_ROUNDS, -1, -1):
             snr = source_snr(power(seen) / left)

@@ -6,8 +6,8 @@ import numpy as np
 
 from separator.analysis.channels import live_groups
 from separator.audio.excerpt import Excerpt
-from separator.dsp.convolution import SineFraming, power
-from separator.dsp.stft import window_near
+from separator.dsp.convolution import SineFraming
+from separator.dsp.stft import power, window_near
 from separator.errors import UsageError
 from separator.methods.bleed.bands import Paths, fit_paths
 from separator.methods.bleed.filters import bleed_response, cancel_stage

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from separator.audio.excerpt import Excerpt
-from separator.dsp.stft import Framing, window_near
+from separator.dsp.stft import Framing, power, window_near
 from separator.model.declick import BLOCKS, Declick
 from separator.model.dehum import REACH, SMOOTHING, Dehum, around, hum_gains
 from separator.model.repair import precision
@@ -56,7 +56,7 @@ def _declick_stage(excerpt: Excerpt, mixing: np.ndarray, unmixing: np.ndarray) -
     spectra = np.array([*_some_frames(excerpt, Framing(window, window), _CLICK_FRAMES)])
     if not len(spectra):
         return None
-    removed = np.sum(np.abs(stage.filter(spectra) - spectra) ** 2, axis=2, dtype=float)
+    removed = np.sum(power(stage.filter(spectra) - spectra), axis=2, dtype=float)
     shares = removed * reciprocal(np.sum(mixing**2, axis=1)) / (len(spectra) * stage.framing.bins)
     return stage if np.sum(shares.any(axis=1)) >= _FEWEST_CLICKS and shares.sum() > _FAINT_CLICKS else None
 
@@ -75,7 +75,7 @@ def _harmonics(mains: int, bins: int, framing: Framing, rate: int) -> np.ndarray
 
 def _prominent(outputs: np.ndarray, places: np.ndarray) -> int:
     """How many harmonics stand out in the quiet frames of two or more outputs, and of many among many."""
-    quiet = np.quantile(np.abs(around(outputs, places.round().astype(int))) ** 2, 0.25, axis=0)
+    quiet = np.quantile(power(around(outputs, places.round().astype(int))), 0.25, axis=0)
     peaks = quiet[..., REACH] > _PROMINENT * np.maximum(quiet[..., REACH - 3], quiet[..., REACH + 3])
     return int(np.sum(peaks.sum(axis=1) > max(outputs.shape[1] / 3, 1)))
 
@@ -86,7 +86,7 @@ def _steady_tones(outputs: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, 
     hann = np.sinc(offsets) + (np.sinc(offsets - 1) + np.sinc(offsets + 1)) / 2
     shapes = hann * np.exp(1j * np.pi * offsets) / np.linalg.norm(hann, axis=2, keepdims=True)
     tones = np.sum(outputs * shapes.conj(), axis=3, keepdims=True)
-    others = np.sum(np.abs(outputs - tones * shapes) ** 2, axis=(2, 3))
+    others = np.sum(power(outputs - tones * shapes), axis=(2, 3))
     patterns = tones[others.argmin(axis=0), np.arange(len(places))] * shapes
     for _ in range(_ROUNDS):
         gains, doubt = hum_gains(outputs, patterns)
@@ -95,7 +95,7 @@ def _steady_tones(outputs: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, 
         hum = (size * np.exp(1j * np.angle(gains)))[..., None, None] * shapes
         fit, scale = (np.sum(weights * hum.conj() * x, axis=(0, 3))[..., None] for x in (outputs, hum))
         patterns = fit * reciprocal(scale.real) * shapes
-    powers = np.sum(np.abs(patterns) ** 2, axis=2)
+    powers = np.sum(power(patterns), axis=2)
     steady = (np.median(doubt, axis=0) < _CERTAIN) & (np.median(np.abs(size - 1), axis=0) < _STEADY)
     return patterns, steady & (powers.max(axis=1) < _ONE_SOURCE * powers.sum(axis=1))
 
@@ -116,7 +116,7 @@ def _dehum_stage(excerpt: Excerpt, mixing: np.ndarray, unmixing: np.ndarray) -> 
     centres, spectra = places.round().astype(int), _low_spectra(excerpt, framing, _MOST_FRAMES)
     patterns, is_hum = _steady_tones(rows @ around(spectra, centres), places)
     patterns = np.linalg.solve(rows, patterns[is_hum])
-    shares = np.sum(np.abs(patterns) ** 2, axis=(0, 2)) / framing.bins * reciprocal(np.sum(mixing**2, axis=1))
+    shares = np.sum(power(patterns), axis=(0, 2)) / framing.bins * reciprocal(np.sum(mixing**2, axis=1))
     if len(patterns) < 2 or np.median(shares) < _FAINT_HUM:
         return None
     return Dehum(framing.window, framing.hop, rows, centres[is_hum], patterns)

@@ -5,8 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from separator.audio.excerpt import Excerpt
-from separator.dsp.convolution import power
-from separator.dsp.stft import Framing, hann, window_near
+from separator.dsp.stft import Framing, hann, power, window_near
 from separator.errors import InputError, UsageError
 from separator.methods.room.components import Components
 from separator.methods.room.counting import ranked_sources

@@ -6,8 +6,8 @@ from itertools import combinations
 import numpy as np
 
 from separator.audio.excerpt import Excerpt
-from separator.dsp.convolution import pooled, power
-from separator.dsp.stft import Framing, window_near
+from separator.dsp.bands import pooled
+from separator.dsp.stft import Framing, power, window_near
 from separator.methods.bleed.levels import Levels, Survey, tile
 
 _SAME_OWNER_DB = 14.0  # contrast, or novelty, that is too low for a player of one's own

@@ -9,8 +9,8 @@ from functools import cached_property
 import numpy as np
 
 from separator.audio.excerpt import Excerpt
-from separator.dsp.convolution import power
-from separator.dsp.stft import Framing, window_near
+from separator.dsp.bands import log_band_starts
+from separator.dsp.stft import Framing, power, window_near
 
 _FRAME_SECONDS = 0.093
 _FEWEST_FRAMES = 8
@@ -45,7 +45,7 @@ def open_gates(loudness: np.ndarray) -> np.ndarray:
 def tile(level: np.ndarray, *, bands: int, frames: int = 1) -> np.ndarray:
     """Power (frames, mics, bins) in tiles that widen with frequency, (mics, tiles), without rumble."""
     count, mics, bins = level.shape
-    edges = np.unique((32 * np.geomspace(1, 1 + bins / 32, bands + 1)[:-1]).astype(int) - 28)
+    edges = log_band_starts(32, 32 + bins, bands) - 28
     tiles = np.add.reduceat(level, np.unique(edges.clip(max=bins - 1)), axis=2)
     return np.add.reduceat(tiles, np.arange(0, count, frames)).transpose(1, 0, 2).reshape(mics, -1)
 

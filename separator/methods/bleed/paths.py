@@ -9,8 +9,10 @@ that does not exist shrinks to nothing.
 
 import numpy as np
 
-from separator.dsp.convolution import Blocks, SineFraming, blur, pooled, power
+from separator.dsp.bands import blur, pooled
+from separator.dsp.convolution import Blocks, SineFraming
 from separator.dsp.pairs import inner_product, invert, mixed, products
+from separator.dsp.stft import power
 
 _DECAY_SECONDS = 0.05  # of a path's power, to 1/e
 _RINGING = 0.3  # the share of a frame's power that its bleed carries into the next

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from separator.dsp.convolution import pooled, power
+from separator.dsp.bands import pooled
 from separator.dsp.pairs import mixed, products
+from separator.dsp.stft import power
 from separator.dsp.threads import spans, thread_map
 from separator.model.bleed import local_power
 

@@ -8,7 +8,9 @@ made twice, leaning each way, and the noise is carried from band to band within 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from separator.methods.matrix.tiles import band_edges, floor_samples, quiet_floor
+from separator.dsp.bands import band_edges
+from separator.dsp.stft import power
+from separator.methods.matrix.tiles import floor_samples, quiet_floor
 from separator.stats.moments import reciprocal
 
 _DEPTH = 1e-12  # of a channel's power: the least noise that is assumed
@@ -68,7 +70,7 @@ def _only_hiss(spectra: np.ndarray, floor: np.ndarray, mixing: np.ndarray, edges
     if len(mixing) > mixing.shape[1] or not incoherent.any():
         return incoherent
     unmixing = np.linalg.inv(mixing)
-    sound = np.add.reduceat(np.mean(np.abs(spectra[::4]) ** 2, axis=(0, 1), dtype=float), edges[:-1])
+    sound = np.add.reduceat(np.mean(power(spectra[::4]), axis=(0, 1), dtype=float), edges[:-1])
     unlike = np.log1p(sound / np.diff(edges) / np.einsum("bmm->b", floor) * len(mixing)).std() > _UNLIKE
     telling = incoherent & ~is_incoherent(unmixing @ floor @ unmixing.T, samples / 2)
     widespread = incoherent.mean() > _EVIDENT and np.diff(edges) @ incoherent > edges[-1] / 2
@@ -101,13 +103,13 @@ def hum_power(spectra: np.ndarray) -> np.ndarray:
     frames, channels, bins = spectra.shape
     hum = np.zeros((channels, bins))
     low = spectra[:, :, :_HUM_BINS].astype(complex)
-    power = np.abs(low) ** 2
-    least, usual = np.quantile(power, (0.05, 0.25), axis=0)
+    level = power(low)
+    least, usual = np.quantile(level, (0.05, 0.25), axis=0)
     constant = np.median(least * reciprocal(usual), axis=0) > _CONSTANT + 4 / frames
-    phases = (low * reciprocal(np.sqrt(power))).transpose(2, 1, 0)
+    phases = (low * reciprocal(np.sqrt(level))).transpose(2, 1, 0)
     turned = np.abs((phases @ phases.conj().transpose(0, 2, 1)).imag).max(axis=(1, 2)) > _TURNED * frames
     hum[:, :_HUM_BINS] = usual * np.convolve(constant & turned, np.ones(3), "same").clip(max=1)
-    share = hum.sum(axis=1) * reciprocal(np.mean(np.abs(spectra[::4]) ** 2, axis=0, dtype=float).sum(axis=1))
+    share = hum.sum(axis=1) * reciprocal(np.mean(power(spectra[::4]), axis=0, dtype=float).sum(axis=1))
     return hum * (np.median(share) > _LOUD_HUM)
 
 

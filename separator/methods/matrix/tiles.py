@@ -7,6 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from separator.audio.excerpt import Excerpt
+from separator.dsp.bands import band_edges
 from separator.dsp.stft import Framing, window_near
 from separator.errors import InputError
 
@@ -15,14 +16,6 @@ _FEWEST_FRAMES = 48  # the window shrinks until a short take has about this many
 _ENOUGH_FRAMES = 96
 _MOST_FRAMES, _MOST_VALUES = 4096, 9_000_000  # over all channels, unless that leaves too few frames
 _QUIET = (0.04, 0.24)  # quantiles of level that make a band's floor; below them lie fades and edits
-
-
-def band_edges(bins: int, narrowest: int, growth: float) -> np.ndarray:
-    """Edges of bands that widen with frequency, from bin 0 to ``bins``."""
-    edges = [0]
-    while bins - edges[-1] >= 2 * (width := max(narrowest, int(growth * edges[-1]))):
-        edges.append(edges[-1] + width)
-    return np.array([*edges, bins])
 
 
 def draw_frames(excerpt: Excerpt, count: int) -> np.ndarray:

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from separator.dsp.convolution import power
+from separator.dsp.stft import power
 from separator.dsp.threads import spans, thread_map
 from separator.methods.room.alignment import reordered, source_order
 from separator.methods.room.steering import inverse_variance, plane_power, steer

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from separator.dsp.convolution import pooled
+from separator.dsp.bands import log_band_starts, pooled
 
 _ALONE = 0.8  # of the power in a cell
 _ENOUGH = 0.25  # of its energy in such cells; a source has 0.4 to 1, and an echo under 0.1
@@ -16,9 +16,7 @@ def solo_shares(cells: np.ndarray) -> np.ndarray:
     """
     cells = pooled(cells[1:] + 0.5 * cells[:-1], 2)
     alone = cells * (cells > _ALONE * cells.sum(axis=1, keepdims=True))
-    edges = np.unique(
-        np.geomspace(min(8, cells.shape[2] // 4), cells.shape[2], _BANDS, endpoint=False).astype(int)
-    )
+    edges = log_band_starts(min(8, cells.shape[2] // 4), cells.shape[2], _BANDS)
     alone, whole = (np.add.reduceat(part.sum(axis=0), np.r_[0, edges], axis=1) for part in (alone, cells))
     whole = np.abs(whole) + 1e-30
     return np.average(alone / whole, axis=1, weights=whole**_EVENNESS)

@@ -7,7 +7,7 @@ import numpy as np
 
 from separator.dsp.convolution import CentredBlocks
 from separator.dsp.pairs import mixed, products
-from separator.dsp.stft import Framing, hann
+from separator.dsp.stft import Framing, hann, power
 from separator.dsp.threads import spans, thread_map
 
 _RIDGE = 5e-4  # of a bin's power; it keeps an output that is absent there from being amplified
@@ -48,10 +48,7 @@ def decimated(x: np.ndarray, factor: int) -> np.ndarray:
 
 def convolved(taps: np.ndarray, x: np.ndarray) -> np.ndarray:
     """(inputs, samples) through a bank, at the same length."""
-    blocks = CentredBlocks(taps.shape[-1])
-    return blocks.join(mixed(response(taps, 2 * blocks.hop), blocks.split(padded(x, blocks.hop))))[
-        :, : x.shape[1]
-    ]
+    return CentredBlocks(taps.shape[-1]).convolve(taps, taps.shape[-1] // 2, x)
 
 
 def hearing(unmixing: np.ndarray, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -69,11 +66,11 @@ def hearing(unmixing: np.ndarray, x: np.ndarray) -> tuple[np.ndarray, np.ndarray
         heard = np.ascontiguousarray(spectra[..., bins])
         outputs = mixed(np.ascontiguousarray(unmixing[..., bins]), heard)
         own, cross = (products(outputs, other).transpose(2, 0, 1) for other in (outputs, heard))
-        power = np.einsum("fnn->fn", own.real).copy()
-        ridge = _RIDGE * power.sum(axis=1) + np.float32(1e-20)
+        level = np.einsum("fnn->fn", own.real).copy()
+        ridge = _RIDGE * level.sum(axis=1) + np.float32(1e-20)
         own += ridge[:, None, None] * np.eye(len(unmixing), dtype=np.float32)
         mixing = np.linalg.solve(own, cross).conj()
-        return mixing.transpose(2, 1, 0), np.einsum("fnm,fn->nm", np.abs(mixing) ** 2, power, dtype=float)
+        return mixing.transpose(2, 1, 0), np.einsum("fnm,fn->nm", power(mixing), level, dtype=float)
 
     parts = thread_map(solve, spans(framing.bins, 4096))
     return np.concatenate([mixing for mixing, _ in parts], axis=2), np.sum(

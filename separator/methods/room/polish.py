@@ -10,9 +10,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from separator.dsp.convolution import CentredBlocks, power
+from separator.dsp.convolution import CentredBlocks
 from separator.dsp.pairs import mixed, products
-from separator.dsp.stft import Framing, hann
+from separator.dsp.stft import Framing, hann, power
 from separator.dsp.threads import spans, thread_map
 from separator.methods.room.filters import padded, response, taps_of
 
