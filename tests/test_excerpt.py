@@ -92,6 +92,17 @@ def test_joins_are_exactly_where_the_audio_jumps():
     assert all(earlier[0, -1] < later[0, 0] for earlier, later in pairwise(excerpt.stretches()))
 
 
+def test_every_sample_knows_its_place_in_the_take():
+    take = np.array(
+        [np.resize(voices()[0], 4_000_000), np.resize(voices()[1, 1:], 4_000_000), np.zeros(4_000_000)]
+    )
+    take[2, 3_000_000:3_004_000] = voices()[2, RATE : RATE + 4000]
+    excerpt = read_excerpt(ArrayRecording(take, RATE)).select([2, 0])
+    places = excerpt.positions(np.arange(excerpt.audio.shape[1]))
+    assert len(excerpt.starts) > 3 and excerpt.audio[0].any()
+    np.testing.assert_array_equal(take[[2, 0]][:, places].astype(np.float32), excerpt.audio)
+
+
 def test_high_rates_still_give_half_a_minute_and_a_silent_take_does_no_harm():
     silence = np.broadcast_to(np.float32(0), (2, 300 * 96_000))
     assert 29 < read_excerpt(ArrayRecording(silence, 96_000)).seconds < 32

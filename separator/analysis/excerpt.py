@@ -31,7 +31,9 @@ def read_excerpt(recording: Recording) -> Excerpt:
     audio = np.empty((channels, count, length), np.float32)
     for index, start in enumerate(starts.tolist()):
         audio[:, index] = recording.read(start, start + length)
-    joins = (1 + np.flatnonzero(np.diff(starts) > length)) * length
-    excerpt = Excerpt(audio.reshape(channels, -1), rate, tuple(joins.tolist()))
+    after_gap = 1 + np.flatnonzero(np.diff(starts) > length)
+    joins, firsts = (after_gap * length).tolist(), starts[[0, *after_gap]].tolist()
+    excerpt = Excerpt(audio.reshape(channels, -1), rate, tuple(joins), tuple(firsts))
     missed = missed_passages(recording, excerpt.audio, length)
-    return excerpt.followed_by([recording.read(passage.start, passage.stop) for passage in missed])
+    passages = [recording.read(passage.start, passage.stop) for passage in missed]
+    return excerpt.followed_by(passages, [passage.start for passage in missed])

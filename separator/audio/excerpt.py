@@ -1,22 +1,43 @@
 """The bounded part of a take that fitting sees."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import wraps
 from itertools import pairwise
+from typing import Any, TypeVar
 
 import numpy as np
 
 from separator.dsp.stft import Framing
 from separator.dsp.threads import spans, thread_map
 
+Finding = TypeVar("Finding")
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, eq=False)
 class Excerpt:
-    """Stretches of a take laid end to end. No STFT frame straddles two of them."""
+    """Stretches of a take laid end to end. No STFT frame straddles two of them.
 
-    audio: np.ndarray  # float32 (channels, samples), C order
+    Attributes
+    ----------
+    audio : float32 (channels, samples), in C order
+    rate : sample rate in Hz
+    joins : the sample of ``audio`` at which each stretch after the first starts
+    starts : the sample of the take at which each stretch starts; they need not ascend
+    """
+
+    audio: np.ndarray
     rate: int
-    joins: tuple[int, ...] = ()  # where each stretch after the first starts
+    joins: tuple[int, ...] = ()
+    starts: tuple[int, ...] = (0,)
+    # What `once_per_excerpt` has computed, and which rows of the excerpt that began the record these are.
+    _findings: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
+    _rows: list[int] = field(default_factory=list, init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        if len(self.starts) != len(self.joins) + 1:
+            raise ValueError("an excerpt needs one start for each stretch")
+        self._rows.extend(range(self.channels))
 
     @property
     def channels(self) -> int:
@@ -26,23 +47,30 @@ class Excerpt:
     def seconds(self) -> float:
         return self.audio.shape[1] / self.rate
 
+    def positions(self, samples: np.ndarray) -> np.ndarray:
+        """Where in the take these samples of ``audio`` came from."""
+        shifts = np.subtract(self.starts, (0, *self.joins))
+        return samples + shifts[np.searchsorted(self.joins, samples, side="right")]
+
     def with_audio(self, audio: np.ndarray) -> "Excerpt":
         """The same stretches of other signals."""
-        return Excerpt(np.ascontiguousarray(audio, dtype=np.float32), self.rate, self.joins)
+        return replace(self, audio=np.ascontiguousarray(audio, dtype=np.float32))
 
     def select(self, channels: Sequence[int]) -> "Excerpt":
-        return (
-            self
-            if list(channels) == list(range(self.channels))
-            else self.with_audio(self.audio[list(channels)])
-        )
+        """Some of the channels, in the order given."""
+        if list(channels) == list(range(self.channels)):
+            return self
+        chosen = self.with_audio(self.audio[list(channels)])
+        vars(chosen).update(_findings=self._findings, _rows=[self._rows[c] for c in channels])
+        return chosen
 
-    def followed_by(self, stretches: Sequence[np.ndarray]) -> "Excerpt":
+    def followed_by(self, stretches: Sequence[np.ndarray], starts: Sequence[int]) -> "Excerpt":
+        """With more stretches, which begin at ``starts`` in the take."""
         if not stretches:
             return self
         ends = np.cumsum([stretch.shape[1] for stretch in (self.audio, *stretches)]).tolist()
         audio = np.ascontiguousarray(np.hstack([self.audio, *stretches]))
-        return Excerpt(audio, self.rate, (*self.joins, *ends[:-1]))
+        return Excerpt(audio, self.rate, (*self.joins, *ends[:-1]), (*self.starts, *starts))
 
     def stretches(self) -> list[np.ndarray]:
         return [self.audio[:, start:stop] for start, stop in pairwise((0, *self.joins, None))]
@@ -62,3 +90,19 @@ class Excerpt:
 
         thread_map(fill, range(len(pieces)))
         return spectra
+
+
+def once_per_excerpt(analyse: Callable[[Excerpt], Finding]) -> Callable[[Excerpt], Finding]:
+    """Make an analysis run once for the same audio, however many steps ask for it.
+
+    The result lives as long as the excerpt. Two selections of the same channels share it.
+    """
+
+    @wraps(analyse)
+    def shared(excerpt: Excerpt) -> Finding:
+        key = (analyse, *excerpt._rows)
+        if key not in excerpt._findings:
+            excerpt._findings[key] = analyse(excerpt)
+        return excerpt._findings[key]
+
+    return shared

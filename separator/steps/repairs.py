@@ -154,7 +154,9 @@ class Mended:
             stream = Stream(stages, faulty.channels, range(faulty.channels))
             before.append(stretch[:, edge:-edge])
             after.append(np.hstack([*stream.aligned([stretch])])[:, edge:-edge])
-        excerpt = Excerpt(np.ascontiguousarray(after[0]), faulty.rate).followed_by(after[1:])
+        excerpt = Excerpt(np.ascontiguousarray(after[0]), faulty.rate).followed_by(
+            after[1:], faulty.starts[1:]
+        )
         remains = _REMAINS * covariance(np.hstack(before) - excerpt.audio).matrix
         white = level_free_whitener(covariance(excerpt.audio))
         return cls(excerpt, remains, max(int(np.sum(np.linalg.eigvalsh(white @ remains @ white.T) < 1)), 1))
