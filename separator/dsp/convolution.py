@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from separator.dsp.pairs import mixed
-from separator.dsp.stft import Framing
+from separator.dsp.stft import Framing, Unwindowed
 
 
 def _padded(x: np.ndarray, before: int, after: int) -> np.ndarray:
@@ -101,19 +101,3 @@ class CentredBlocks(Blocks):
     @property
     def lead(self) -> int:
         return self.hop // 2
-
-
-@dataclass(frozen=True)
-class Unwindowed(Framing):
-    """Hands a stage frames of samples as they are, and takes back one hop of each, from ``start``."""
-
-    start: int
-
-    def analyse(self, x: np.ndarray) -> np.ndarray:
-        return self.frames(x)
-
-    def synthesise(self, spectra: np.ndarray) -> np.ndarray:
-        return spectra
-
-    def overlap_add(self, frames: np.ndarray, out: np.ndarray) -> None:
-        super().overlap_add(frames, out[:, self.start :])

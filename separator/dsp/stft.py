@@ -91,3 +91,19 @@ class Framing:
         for offset in range(length - self.hop, -1, -self.hop):
             target = out[:, offset : offset + count * self.hop].reshape(channels, count, self.hop)
             target += frames[:, :, offset : offset + self.hop].transpose(1, 0, 2)
+
+
+@dataclass(frozen=True)
+class Unwindowed(Framing):
+    """Hands a stage frames of samples as they are, and takes back one hop of each, from ``start``."""
+
+    start: int
+
+    def analyse(self, x: np.ndarray) -> np.ndarray:
+        return self.frames(x)
+
+    def synthesise(self, spectra: np.ndarray) -> np.ndarray:
+        return spectra
+
+    def overlap_add(self, frames: np.ndarray, out: np.ndarray) -> None:
+        super().overlap_add(frames, out[:, self.start :])

@@ -36,6 +36,7 @@ class Spectral(ABC):
     kind: ClassVar[str]
     past: ClassVar[int] = 0  # frames before and ...
     future: ClassVar[int] = 0  # ... after a frame that its output depends on
+    subtractive: ClassVar[bool] = False  # `filter` gives what to take from the inputs; the rest stays exact
     window: int
     hop: int
 

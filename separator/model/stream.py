@@ -44,6 +44,8 @@ class _SpectralRunner:
         for batch, frames in zip(batches, thread_map(run, batches), strict=True):
             framing.overlap_add(frames, out[:, framing.cover(batch)])
         self._tail = out[:, done:]
+        if stage.subtractive:
+            np.subtract(audio[:, stage.past * stage.hop :][:, :done], out[:, :done], out=out[:, :done])
         skip = min(self._lead_in, done)
         self._lead_in -= skip
         return out[:, skip:done]
