@@ -12,7 +12,7 @@ PACKAGE = ROOT / "separator"
 # A module may import from its own layer and from those after it.
 LAYERS = """
     __main__ cli service report evaluation __init__ api pipeline steps analysis methods model audio dsp stats
-    options diagnostics errors
+    options diagnostics documents errors
 """.split()  # noqa: SIM905
 
 
@@ -45,5 +45,7 @@ def test_every_imported_library_is_declared():
     declared, homes = set(re.findall(r"[a-z][\w-]*", required)), packages_distributions()
     used = {name.partition(".")[0] for _, name in imports()} - {"separator", *sys.stdlib_module_names}
     assert {
-        name for name in used if not declared & {home.lower() for home in homes.get(name, [name])}
+        name
+        for name in used
+        if not declared & {home.lower().replace("_", "-") for home in homes.get(name, [name])}
     } == set()

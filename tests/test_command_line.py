@@ -137,13 +137,13 @@ def test_names_reach_any_console_as_text(tmp_path):
 
 def test_compiling_is_announced_on_the_first_run_only(tmp_path):
     (tmp_path / "kernels.py").write_text(
-        "from separator.cli import main\n"
-        "try:\n    main()\nexcept SystemExit:\n    pass\n"
+        "from separator.cli import app, main\n"
         "from separator.dsp.kernel import kernel\n"
         "def double(x):\n    return 2 * x\n"
         "double.__module__ = 'separator.cli'\n"
-        "print(kernel(double)(1), kernel(double)(1.5))\n"
+        "app.command('double')(lambda: print(kernel(double)(1), kernel(double)(1.5)))\n"
+        "main()\n"
     )
-    command = [sys.executable, tmp_path / "kernels.py", "--version"]
+    command = [sys.executable, tmp_path / "kernels.py", "double"]
     first, second = (subprocess.run(command, capture_output=True, text=True, check=True) for _ in range(2))
     assert (first.stderr.count("Compiling"), second.stderr) == (1, "")

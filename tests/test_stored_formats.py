@@ -124,14 +124,14 @@ def test_files_that_cannot_be_opened_are_named(tmp_path):
         (lambda h, a: h.update(format_version=3), "newer version"),
         (lambda h, a: h["stages"][0].update(kind="os:system"), "newer version"),
         (lambda h, a: h["stages"][0].update(reverb=True), "newer version"),
-        (lambda h, a: h.pop("rate"), "'rate' is missing"),
-        (lambda h, a: h.update(rate="fast"), "'rate' has a value of the wrong kind"),
+        (lambda h, a: h.pop("rate"), "missing required field `rate`"),
+        (lambda h, a: h.update(rate="fast"), r"Expected `int`, got `str` - at `\$.rate`"),
         (lambda h, a: h.update(channels=10**9), "channel count is impossible"),
         (lambda h, a: h.update(used=[0, 1, 3]), "channels that it does not have"),
         (lambda h, a: h.update(used=[0, 1]), "do not fit each other"),
         (lambda h, a: h.update(mics=[0]), "one stem a mic"),
         (lambda h, a: h.update(stages=[]), "0 stages"),
-        (lambda h, a: a.clear(), "'unmixing' is missing"),
+        (lambda h, a: a.clear(), "missing required field `unmixing`"),
         (lambda h, a: a["0.unmixing"].fill(np.nan), "not all numbers"),
         (lambda h, a: a.update({"0.unmixing": np.ones(3)}), "its matrix is not one"),
         (lambda h, a: a.update({"0.unmixing": np.array([print])}), "damaged"),  # a pickle
@@ -215,13 +215,18 @@ def test_a_version_1_record_is_read_whole(tmp_path):
 @given(st.text() | st.just("Bj\udcf6rk"))
 def test_a_record_is_strict_json_whatever_its_names_and_figures(scratch, name):
     record = read_record(STORED)
-    details = {"steps": np.arange(2), "gain": np.float32(0.5), "ratio": np.inf}
+    details = {"steps": np.arange(2), "gain": np.float32(0.5), "ratio": np.inf, "mean": np.float64("nan")}
     write_record(
         replace(record, name=name, diagnostics=replace(record.diagnostics, details=details)), scratch
     )
     json.loads((scratch / "report.json").read_text(encoding="utf-8"), parse_constant=pytest.fail)
     assert read_record(scratch).name == name
-    assert read_record(scratch).diagnostics.details == {"steps": [0, 1], "gain": 0.5, "ratio": None}
+    assert read_record(scratch).diagnostics.details == {
+        "steps": [0, 1],
+        "gain": 0.5,
+        "ratio": None,
+        "mean": None,
+    }
 
 
 @pytest.mark.parametrize(
@@ -229,7 +234,7 @@ def test_a_record_is_strict_json_whatever_its_names_and_figures(scratch, name):
     [
         ({"format_version": 3}, "newer version"),
         ({"format_version": None}, "no format version"),
-        ({"stems": [{"name": "Vocal"}]}, "'file' is missing"),
+        ({"stems": [{"name": "Vocal"}]}, "missing required field `file`"),
         ({"rate": 0}, "damaged"),
         ({"tracks": []}, "damaged"),
         ({"stems": [{"name": "Vocal", "file": "01-Vocal.wav", "rows": [7], "mics": [0]}]}, "damaged"),

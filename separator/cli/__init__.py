@@ -18,8 +18,8 @@ from separator.cli.console import announce_compiling, say
 from separator.cli.evaluate import evaluate
 from separator.cli.inspect import inspect
 from separator.cli.separate import separate
+from separator.dsp.kernel import noticing_compilation
 from separator.errors import SeparatorError, UsageError
-from separator.service.compiling import watch_compiler
 
 _BLAS_THREADS = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 
@@ -75,5 +75,5 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that a run tidies up
-    watch_compiler(announce_compiling)
-    app(prog_name="separator")
+    with noticing_compilation(announce_compiling):
+        app(prog_name="separator")

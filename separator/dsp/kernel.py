@@ -1,5 +1,63 @@
-"""The decorator that compiles the package's hot loops."""
+"""Numba's one home: the decorator that compiles the package's hot loops, their cache, and word of compiling.
 
-from numba import njit
+Numba itself is imported only when the first kernel is defined.
+"""
 
-kernel = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+import atexit
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+_listeners: list[Callable[[], None]] = []
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile a function on its first call, and keep the result on disk. It runs without the GIL."""
+    return _numba().njit(function, cache=True, nogil=True, fastmath=True, error_model="numpy")
+
+
+@contextmanager
+def noticing_compilation(listener: Callable[[], None]) -> Iterator[None]:
+    """In this block, call ``listener`` whenever one of the package's kernels is not in the cache."""
+    _listeners.append(listener)
+    try:
+        yield
+    finally:
+        _listeners.remove(listener)
+
+
+def ensure_cache_folder() -> None:
+    """Numba caches beside the package or under the home folder, and fails if it can write to neither.
+
+    Call this before importing a library that has kernels of its own, as librosa does.
+    """
+    places = (Path(__file__).parent, os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~"))  # noqa: PTH111
+    if "NUMBA_CACHE_DIR" not in os.environ and not any(os.access(place, os.W_OK) for place in places):
+        import tempfile
+
+        folder = tempfile.TemporaryDirectory(prefix="separator-")
+        atexit.register(folder.cleanup)
+        os.environ["NUMBA_CACHE_DIR"] = folder.name
+
+
+@cache
+def _numba() -> Any:
+    ensure_cache_folder()
+    import numba
+    from numba.core import config, event
+
+    class Relay(event.Listener):
+        def on_start(self, happening: event.Event) -> None:
+            if happening.data["dispatcher"].py_func.__module__.startswith("separator."):
+                for listener in list(_listeners):
+                    listener()
+
+        def on_end(self, happening: event.Event) -> None:
+            pass
+
+    config.reload_config()  # in case the caller's program had imported Numba already
+    event.register("numba:compile", Relay())
+    return numba

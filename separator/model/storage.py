@@ -6,7 +6,7 @@ import math
 import os
 import tokenize
 import zipfile
-from dataclasses import fields, replace
+from dataclasses import dataclass, fields
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, get_args
@@ -14,10 +14,10 @@ from typing import Any, get_args
 import numpy as np
 from numpy.lib import format as npy
 
+from separator.documents import check_version, from_builtins, to_builtins
 from separator.errors import InputError, OutputError
 from separator.model.fitted import Model
 from separator.model.migrations import migrate_stage
-from separator.model.plain import check_version, from_plain, to_plain
 from separator.model.stages import Matrix, Stage
 from separator.options import Method
 
@@ -53,6 +53,13 @@ _DAMAGE = (
 )
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Header(Model):
+    """A model whose stages are not built yet."""
+
+    stages: tuple[dict[str, Any], ...]  # type: ignore[assignment]
+
+
 def save_model(model: Model, path: str | os.PathLike[str]) -> None:
     """Write a model to a file. The same model always gives the same bytes.
 
@@ -74,7 +81,7 @@ def save_model(model: Model, path: str | os.PathLike[str]) -> None:
         arrays |= {f"{index}.{name}": value for name, value in held.items()}
         stages.append({"kind": stage.kind} | {name: values[name] for name in values if name not in held})
     header = {"format_version": FORMAT_VERSION} | {f.name: getattr(model, f.name) for f in fields(model)}
-    text = json.dumps(to_plain(header | {"stages": stages}))
+    text = json.dumps(to_builtins(header | {"stages": stages}))
     try:
         with zipfile.ZipFile(path, "w") as archive:
             for name, array in {"header": np.array(text.encode()), **arrays}.items():
@@ -109,15 +116,15 @@ def load_model(path: str | os.PathLike[str]) -> Model:
         _require("header" in arrays, "it has no header")
         header = json.loads(arrays.pop("header").item())
         version = check_version(header, FORMAT_VERSION, path)
-        model = from_plain(Model, header | {"stages": []}, "header")
-        entries = from_plain(tuple[dict[str, Any], ...], header["stages"], "stages")
+        values = vars(from_builtins(header, _Header))
+        entries = values.pop("stages")
         _require(1 <= len(entries) <= _MOST_STAGES, f"it has {len(entries)} stages")
         for name, array in arrays.items():
             _require(array.dtype.kind in "biufc" and np.isfinite(array).all(), f"{name} is not all numbers")
             index, _, field = name.partition(".")
             entries[int(index)][field] = array
         stages = tuple(_build_stage(migrate_stage(entry, version), path) for entry in entries)
-        model = replace(model, stages=stages)
+        model = Model(**values, stages=stages)
         _check_consistent(model)
     except InputError:
         raise
@@ -162,7 +169,7 @@ def _build_stage(entry: dict[str, Any], path: object) -> Stage:
         raise InputError(
             f"{path}: its {kind!r} stage comes from a newer version of separator. Upgrade to use it."
         )
-    return from_plain(stage, entry, kind)
+    return from_builtins(entry, stage)
 
 
 def _check_consistent(model: Model) -> None:

@@ -9,6 +9,7 @@ from functools import cache
 import numpy as np
 
 from separator.audio.recording import Recording
+from separator.dsp.kernel import ensure_cache_folder
 from separator.dsp.stft import Framing, window_near
 from separator.dsp.threads import spans, thread_map
 from separator.model import Model
@@ -23,6 +24,7 @@ _BATCH_VALUES = 2**18  # windowed samples that one thread transforms at a time
 @cache
 def band_edges(rate: int) -> np.ndarray:
     """The edges of the spectrograms' bands in Hz, evenly spaced on the mel scale."""
+    ensure_cache_folder()
     import librosa  # only its unit conversions: its filter banks take three times as long to import
 
     return librosa.mel_frequencies(BANDS + 1, fmax=min(rate / 2, _HIGHEST_HZ))

@@ -11,8 +11,8 @@ from typing import Any
 from separator import __version__
 from separator.audio.recording import Track
 from separator.diagnostics import Diagnostics
+from separator.documents import check_version, from_builtins, to_builtins
 from separator.errors import InputError
-from separator.model.plain import check_version, from_plain, to_plain
 
 FORMAT_VERSION = 2
 RECORD_NAME = "report.json"
@@ -79,7 +79,7 @@ class TakeRecord:
 
 def write_record(record: TakeRecord, folder: Path) -> None:
     """Write ``report.json`` into a take's folder."""
-    text = json.dumps({"format_version": FORMAT_VERSION} | to_plain(record), indent=2, ensure_ascii=False)
+    text = json.dumps({"format_version": FORMAT_VERSION} | to_builtins(record), indent=2, ensure_ascii=False)
     # A file name that is not Unicode holds lone surrogates, which this turns into JSON's own escapes.
     (folder / RECORD_NAME).write_bytes(f"{text}\n".encode(errors="backslashreplace"))
 
@@ -90,7 +90,7 @@ def read_record(folder: Path) -> TakeRecord:
     try:
         document = json.loads(path.read_bytes())
         check_version(document, FORMAT_VERSION, path)
-        return from_plain(TakeRecord, document, RECORD_NAME)
+        return from_builtins(document, TakeRecord)
     except InputError:
         raise
     except OSError as error:

@@ -11,7 +11,6 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 from separator.dsp.threads import cores
-from separator.service.compiling import watch_compiler
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -36,11 +35,10 @@ def _die_with_parent() -> None:
         os._exit(1)
 
 
-def become_worker(compiling: Callable[[], None] = lambda: None) -> None:
+def become_worker() -> None:
     """Leave Ctrl-C to the parent, and never outlive it."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_die_with_parent, daemon=True).start()
-    watch_compiler(compiling)
 
 
 def process_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:

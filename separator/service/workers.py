@@ -6,6 +6,7 @@ from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
 
+from separator.dsp.kernel import noticing_compilation
 from separator.dsp.threads import cores
 from separator.service.job import Job, Outcome, run_job
 from separator.service.pool import SPAWN, become_worker, deaf_to_interrupts
@@ -26,8 +27,8 @@ def default_workers(jobs: Sequence[Job]) -> int:
 
 def _serve(pipe: Connection) -> None:
     """Do jobs until the pipe closes. Sends progress as a float, None on compiling, and then the outcome."""
-    become_worker(lambda: pipe.send(None))
-    with suppress(EOFError, ConnectionError):
+    become_worker()
+    with suppress(EOFError, ConnectionError), noticing_compilation(lambda: pipe.send(None)):
         while True:
             pipe.send(run_job(pipe.recv(), pipe.send))
 
