@@ -15,3 +15,10 @@ class UsageError(SeparatorError, ValueError):
 
 class OutputError(SeparatorError):
     """Results that cannot be written where they were asked for."""
+
+
+class Cancelled(SeparatorError):
+    """Work that was stopped because its caller asked."""
+
+    def __str__(self) -> str:
+        return "the run was cancelled"

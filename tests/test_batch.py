@@ -119,7 +119,7 @@ def test_a_take_is_redone_only_when_something_has_changed(take, out):
     assert redone("--force")
     (out / "take" / "01-Track 1.wav").unlink()
     assert redone()
-    wav(take, mixture(seed=1))
+    wav(take, mixture(), at=NOON)
     assert redone()
     assert redone("--seed", 1)
     assert redone("--seed", 1, "--format", "flac")
@@ -195,6 +195,33 @@ def test_recordings_are_never_replaced_even_by_force(tmp_path):
     separate(tmp_path / "Song", "-o", tmp_path, "--force")
     assert snapshot(tmp_path / "Song") == before
     assert len(stems_in(tmp_path / "Song (2)")) == 2
+
+
+def test_recordings_are_known_under_any_spelling_of_their_folder(tmp_path, monkeypatch):
+    """Where case is ignored, Music and music are one folder, and resolving either does not tell."""
+    for number, channel in enumerate(mixture(), 1):
+        wav(tmp_path / "Music" / "Gig" / f"0{number}-Mic.wav", channel)
+    if not (tmp_path / "music").exists():
+        (tmp_path / "music").symlink_to("Music")
+        monkeypatch.setattr(os.path, "realpath", lambda path, **_: os.fspath(path))
+    before = snapshot(tmp_path / "Music" / "Gig")
+    separate(tmp_path / "Music" / "Gig", "-o", tmp_path / "music", "--force")
+    assert snapshot(tmp_path / "Music" / "Gig") == before
+    assert len(stems_in(tmp_path / "Music" / "Gig (2)")) == 2
+
+
+def test_force_replaces_no_audio_in_a_folder_that_was_never_a_takes(take, out):
+    wav(out / "take" / "01-Track 1.wav", mixture(seed=5))
+    before = snapshot(out)
+    assert "may be a recording" in separate(take, "-o", out, "--force", code=1).stderr
+    assert snapshot(out) == before
+
+
+def test_a_file_of_the_users_with_the_name_of_a_new_folder_is_not_lost(take, out):
+    separate(take, "-o", out)
+    (out / "take" / "bleed").write_text("mine")
+    assert "bleed is in the way" in separate(take, "-o", out, "--keep-bleed", code=1).stderr
+    assert (out / "take" / "bleed").read_text() == "mine"
 
 
 def test_earlier_output_inside_the_input_is_passed_over(take):

@@ -79,6 +79,37 @@ def test_wrong_usage_exits_with_2_and_writes_nothing(tmp_path, flags):
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["separate", "take.wav", "-o", ""],
+        ["separate", "take.wav", "--out="],
+        ["separate", ""],
+        ["separate", "take.wav", "--scheduler", ""],
+        ["apply", "", "take.wav"],
+        ["inspect", ""],
+        ["compare", "-o", ""],
+        ["evaluate", "", "take.wav"],
+    ],
+    ids=" ".join,
+)
+def test_an_empty_name_is_refused_and_not_taken_for_the_current_folder(tmp_path, monkeypatch, arguments):
+    take = wav(tmp_path / "take.wav", mixture())
+    monkeypatch.chdir(tmp_path)
+    result = run(*arguments)
+    assert result.exit_code == 2
+    assert "is empty" in result.stderr
+    assert list(tmp_path.iterdir()) == [take]
+
+
+@pytest.mark.parametrize("flags", [["--jobs", 2], ["--takes", "file"], ["--scheduler", ""]], ids=str)
+def test_a_pipe_refuses_options_that_are_for_files(tmp_path, flags):
+    separate(wav(tmp_path / "check.wav", mixture()), "-o", tmp_path)
+    result = run("apply", tmp_path / "check", "-", *flags)
+    assert result.exit_code == 2
+    assert "no other path or option" in result.stderr
+
+
 @pytest.mark.parametrize("channels", ["1,3-4", "vocal, 3, Keys", "Voc,Bass,4"])
 def test_channels_are_chosen_by_number_or_name(tmp_path, channels):
     take = wav(tmp_path / "take.wav", mixture(4), names=["Vocal", "Talkback", "Bass", "Keys"])

@@ -7,14 +7,15 @@ import typer
 
 from separator.cli import flags
 from separator.errors import UsageError
-from separator.service.settings import Output, SavedModel
+from separator.service.settings import Output
 
 _STDIN = Path("-")
 
 
 def apply(
     model: Annotated[
-        Path, typer.Argument(metavar="MODEL", readable=False, help="A take's model.npz, or its folder.")
+        Path,
+        typer.Argument(metavar="MODEL", parser=flags.named_path, help="A take's model.npz, or its folder."),
     ],
     paths: flags.Paths,
     out: flags.Out = flags.DEFAULT_OUT,
@@ -31,11 +32,9 @@ def apply(
 
     With - as the PATH, it reads WAV from stdin and writes the stems to stdout as they come.
     """
-    from separator.audio.formats.writer import file_digest
-    from separator.model.storage import load_model
+    from separator.service.planning import open_model
 
-    model = model / "model.npz" if model.is_dir() else model
-    saved = SavedModel(load_model(model), model.name, file_digest(model))
+    saved = open_model(model)
     output = Output(format=stem_format, keep_bleed=keep_bleed, report=not no_report, force=force)
     if _STDIN in paths:
         if (
@@ -43,7 +42,9 @@ def apply(
             or output != Output(report=output.report)
             or out != flags.DEFAULT_OUT
             or dry_run
-            or scheduler
+            or takes != "auto"
+            or jobs is not None
+            or scheduler is not None
         ):
             raise UsageError("with - the stems go to stdout as float WAV, so give no other path or option")
         from separator.cli.pipe import separate_pipe

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from separator.cli.console import console, printable, say
+from separator.cli.flags import named_path
 from separator.cli.tables import print_table
 from separator.errors import UsageError
 
@@ -20,20 +21,6 @@ def _progress() -> Iterator[Callable[[int], None]]:
     with Progress(console=console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as bar:
         task = bar.add_task("Running trials", total=None)
         yield lambda total: bar.update(task, total=total, advance=1)
-
-
-@contextmanager
-def _folder(out: Path) -> Iterator[None]:
-    """Make the folder first, so that a bad one is refused at once, and leave no empty one behind."""
-    from separator.service.run import prepare_folder
-
-    is_new = not out.exists()
-    prepare_folder(out)
-    try:
-        yield
-    finally:
-        if is_new and not any(out.iterdir()):
-            out.rmdir()
 
 
 def _sweep(noise: str | None, levels: str | None) -> dict[str, Any]:
@@ -53,10 +40,10 @@ def _sweep(noise: str | None, levels: str | None) -> dict[str, Any]:
 def compare(
     paths: Annotated[
         list[Path] | None,
-        typer.Argument(metavar="PATH", readable=False, help="Dry sources, or one multi-mic recording."),
+        typer.Argument(metavar="PATH", parser=named_path, help="Dry sources, or one multi-mic recording."),
     ] = None,
     out: Annotated[
-        Path, typer.Option("--out", "-o", metavar="DIR", readable=False, help="Where the results go.")
+        Path, typer.Option("--out", "-o", metavar="DIR", parser=named_path, help="Where the results go.")
     ] = Path("comparison"),
     signals: Annotated[
         Literal["audio", "laplace", "uniform"] | None,
@@ -96,9 +83,9 @@ def compare(
     Mixes built-in or your own dry sources, and scores each contrast beside the default pipeline. On a real
     recording, which has no truth, it compares convergence, stability across seeds and leftover dependence.
     """
-    from separator.evaluation.comparing import StudyRequest, run_comparison
-    from separator.report.comparison import CSV_NAME, PAGE_NAME, summary_table, write_comparison
-    from separator.service.pool import process_map
+    from separator.evaluation.comparing import StudyRequest
+    from separator.report.comparison import CSV_NAME, PAGE_NAME, summary_table
+    from separator.service.comparison import compare_into
 
     request = StudyRequest(
         paths=tuple(paths or ()),
@@ -110,9 +97,8 @@ def compare(
         trials=trials,
         seed=seed,
     )
-    with _folder(out), _progress() as progress:
-        study = run_comparison(request, progress, process_map, say)
-        write_comparison(study, out)
+    with _progress() as progress:
+        study = compare_into(out, request, progress, say)
     table = summary_table(study)
     print(printable(study.description), end="\n\n")
     print_table(table.headings, table.rows)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from separator.cli.console import say
+from separator.cli.flags import named_path
 from separator.cli.tables import print_table
 
 if TYPE_CHECKING:
@@ -36,10 +37,11 @@ def _plain(result: "Evaluation") -> dict[str, Any]:
 
 def evaluate(
     stems: Annotated[
-        Path, typer.Argument(metavar="STEMS", readable=False, help="A folder of stems, or one file of them.")
+        Path,
+        typer.Argument(metavar="STEMS", parser=named_path, help="A folder of stems, or one file of them."),
     ],
     truth: Annotated[
-        Path, typer.Argument(metavar="TRUTH", readable=False, help="The true sources, likewise.")
+        Path, typer.Argument(metavar="TRUTH", parser=named_path, help="The true sources, likewise.")
     ],
     taps: Annotated[
         int, typer.Option(metavar="N", help="Length of the filter that SDR and SIR forgive.")

@@ -9,13 +9,23 @@ from separator.service.settings import Format
 
 DEFAULT_OUT = Path("stems")
 
+
+def named_path(text: str | Path) -> Path:
+    """`Path` reads an empty name, as from an unset shell variable, as the current folder."""
+    if text == "":
+        raise typer.BadParameter("it is empty; name a file or folder, or . for the current one")
+    return Path(text)
+
+
 Paths = Annotated[
     list[Path],
     typer.Argument(
-        metavar="PATH", readable=False, help="A file, the tracks of a take, or a tree of sessions."
+        metavar="PATH", parser=named_path, help="A file, the tracks of a take, or a tree of sessions."
     ),
 ]
-Out = Annotated[Path, typer.Option("--out", "-o", metavar="DIR", readable=False, help="Where the stems go.")]
+Out = Annotated[
+    Path, typer.Option("--out", "-o", metavar="DIR", parser=named_path, help="Where the stems go.")
+]
 Takes = Annotated[
     Literal["auto", "file", "folder"],
     typer.Option(help="What makes a take: worked out from the files, each file, or each folder."),

@@ -1,73 +1,72 @@
-"""What `separate` and `apply` share: find the takes, run them, and say how it went."""
+"""What `separate` and `apply` share: start a run, and show how it goes."""
 
 import sys
 from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from pathlib import Path
 
 import typer
 
-from separator.audio.takes.finding import Grouping, find_takes
-from separator.audio.takes.timeline import absolute
+from separator.audio.takes.finding import Grouping
 from separator.cli import summary
 from separator.cli.console import announce_compiling, console, printable, say
+from separator.service.events import Compiling, Ended, Event, Notice, Planned, Progress
 from separator.service.job import Job, Outcome
-from separator.service.planning import plan
-from separator.service.publishing import tidy
-from separator.service.run import run_jobs, update_index
+from separator.service.run import Request, Run
 from separator.service.settings import FitRequest, Output, SavedModel
 
 
 class _Display:
     """A progress bar on a terminal, and a line for each take's troubles anywhere."""
 
-    def __init__(self, jobs: Sequence[Job], stack: ExitStack) -> None:
-        self._sizes = {job.take.name: job.size for job in jobs}
-        self._done = dict.fromkeys(self._sizes, 0.0)
-        self._finished, self._bar = 0, None
-        if jobs and sys.stderr.isatty():
-            from rich import progress
+    def __init__(self, stack: ExitStack) -> None:
+        self._stack, self._names, self._ended = stack, set[str](), set[str]()
+        self._shows_bar = False
 
-            columns = (
-                progress.SpinnerColumn("line"),
-                progress.TextColumn("{task.description}", markup=False),
-                progress.BarColumn(),
-                progress.TaskProgressColumn(),
-                progress.TimeElapsedColumn(),
-            )
-            self._bar = stack.enter_context(
-                progress.Progress(*columns, console=console(stderr=True), transient=True)
-            )
-            self._task = self._bar.add_task("", total=sum(self._sizes.values()))
-            self._advance(jobs[0].take.name, 0)
+    def __call__(self, event: Event) -> None:
+        match event:
+            case Planned(plan):
+                self._names = {take.name for take, step in plan if isinstance(step, Job)}
+                if self._names and sys.stderr.isatty():
+                    self._start_bar()
+            case Progress(overall=overall):
+                self._update(overall)
+            case Ended(take, outcome):
+                self._ended |= {take} & self._names
+                self._update(None)
+                summary.print_troubles(outcome)
+                for note in outcome.notes:
+                    say(f"{outcome.name}: {note}", label="warning")
+            case Compiling():
+                announce_compiling()
+            case Notice(text, is_warning):
+                say(text, label="warning" * is_warning)
 
-    def _advance(self, name: str, done: float) -> None:
-        step, self._done[name] = done - self._done[name], done
-        if self._bar:
-            text = (
-                printable(name) if len(self._sizes) == 1 else f"{self._finished} of {len(self._sizes)} takes"
-            )
-            self._bar.update(self._task, advance=step * self._sizes[name], description=text)
+    def _start_bar(self) -> None:
+        from rich import progress
 
-    def progress(self, job: Job, done: float) -> None:
-        self._advance(job.take.name, done)
+        columns = (
+            progress.SpinnerColumn("line"),
+            progress.TextColumn("{task.description}", markup=False),
+            progress.BarColumn(),
+            progress.TaskProgressColumn(),
+            progress.TimeElapsedColumn(),
+        )
+        bar = progress.Progress(*columns, console=console(stderr=True), transient=True)
+        self._bar, self._task = self._stack.enter_context(bar), bar.add_task("", total=1)
+        self._shows_bar = True
+        self._update(0)
 
-    def compiling(self) -> None:
-        announce_compiling()
-
-    def notify(self, message: str) -> None:
-        say(message)
-
-    def ended(self, outcome: Outcome) -> None:
-        if outcome.name in self._sizes:
-            self._finished += 1
-            self._advance(outcome.name, 1)
-        summary.print_troubles(outcome)
+    def _update(self, overall: float | None) -> None:
+        if self._shows_bar:
+            count = len(self._names)
+            text = printable(min(self._names)) if count == 1 else f"{len(self._ended)} of {count} takes"
+            self._bar.update(self._task, completed=overall, description=text)
 
 
 def run_session(
     paths: Sequence[Path],
-    request: FitRequest | SavedModel,
+    recipe: FitRequest | SavedModel,
     output: Output,
     out: Path,
     *,
@@ -77,27 +76,23 @@ def run_session(
     dry_run: bool,
 ) -> None:
     """Do every take under ``paths``, and exit with 1 if any failed."""
-    if scheduler:  # its workers start in other folders
-        paths, out = [absolute(path) for path in paths], absolute(out)
-    takes = find_takes(paths, grouping)
-    steps = plan(takes, request, output, out)
-    if not dry_run and tidy(out, [take.name for take, _ in steps]):
-        steps = plan(takes, request, output, out)
-    outcomes = {step.name: step for _, step in steps if isinstance(step, Outcome)}
+    request = Request(
+        paths=paths,
+        out=out,
+        recipe=recipe,
+        output=output,
+        grouping=grouping,
+        workers=workers,
+        scheduler=scheduler,
+    )
     if dry_run:
-        summary.print_plan(steps, out)
+        plan = Run(request).plan()
+        summary.print_plan(plan, out)
+        outcomes = [step for _, step in plan if isinstance(step, Outcome)]
     else:
-        jobs = [step for _, step in steps if isinstance(step, Job)]
         with ExitStack() as stack:
-            display = _Display(jobs, stack)
-            for outcome in outcomes.values():
-                display.ended(outcome)
-            running = run_jobs(jobs, display, workers=workers, scheduler=scheduler)
-            for outcome in stack.enter_context(closing(running)):
-                outcomes[outcome.name] = outcome
-                display.ended(outcome)
-        ordered = [outcomes[take.name] for take, _ in steps]
-        index = update_index(out, ordered, output, lambda message: say(message, label="warning"))
-        summary.print_outcomes(ordered, out, index)
-    if any(outcome.error for outcome in outcomes.values()):
+            results = Run(request, _Display(stack)).execute()
+        outcomes = results.outcomes
+        summary.print_outcomes(outcomes, out, results.index)
+    if any(outcome.error for outcome in outcomes):
         raise typer.Exit(1)

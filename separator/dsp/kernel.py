@@ -9,12 +9,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 _listeners: list[Callable[[], None]] = []
 
 
-def kernel(function: Callable[..., Any]) -> Any:
+def kernel(function: Function) -> Function:
     """Compile a function on its first call, and keep the result on disk. It runs without the GIL."""
     return _numba().njit(function, cache=True, nogil=True, fastmath=True, error_model="numpy")
 

@@ -11,7 +11,7 @@ from separator.audio.takes.timeline import natural
 from separator.errors import InputError, OutputError
 from separator.report import findings
 from separator.report.pages import write_page
-from separator.report.record import PAGE_NAME, RECORD_NAME, TakeRecord, read_record
+from separator.report.record import MODEL_NAME, PAGE_NAME, RECORD_NAME, TakeRecord, read_record
 
 INDEX_NAME = "index.html"
 
@@ -84,6 +84,6 @@ def _finished_takes(out_dir: Path) -> dict[str, _Entry]:
             try:
                 entries[name] = _Entry(read_record(folder), page)
             except InputError as error:
-                if "model.npz" in files:  # else it is another program's report.json
+                if MODEL_NAME in files:  # else it is another program's report.json
                     entries[name] = _Entry(None, page, str(error).replace(str(folder), name, 1))
     return entries

@@ -17,6 +17,8 @@ from separator.errors import InputError
 FORMAT_VERSION = 2
 RECORD_NAME = "report.json"
 PAGE_NAME = "report.html"
+ASSETS_NAME = "report_files"
+MODEL_NAME = "model.npz"
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,7 @@ class TakeRecord:
     gain_db: float = 0.0  # shared by all stems, so that none clips
     warnings: tuple[str, ...] = ()  # from reading and writing; those of the fit are in `diagnostics`
     fingerprint: str  # of the inputs and options: while it is unchanged, the take need not be redone
+    sound: tuple[str, ...] = ()  # a digest of each input channel's samples; not in version 1
     files: dict[str, str] = field(default_factory=dict)  # the digest of every other file in the folder
     separator_version: str = __version__
 

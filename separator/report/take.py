@@ -11,9 +11,7 @@ from separator.report import findings, pictures
 from separator.report.overview import Overview, Sketch
 from separator.report.pages import link, write_page
 from separator.report.passages import choose_passages, encode_clip, read_stems
-from separator.report.record import PAGE_NAME, StemFile, TakeRecord
-
-ASSETS_NAME = "report_files"
+from separator.report.record import ASSETS_NAME, PAGE_NAME, StemFile, TakeRecord
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,10 @@
 
 import math
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import Literal
 
@@ -11,15 +13,23 @@ from separator import __version__, pipeline
 from separator.audio.formats.writer import file_digest
 from separator.audio.takes.reader import open_take
 from separator.audio.takes.timeline import Take
-from separator.errors import InputError, SeparatorError, UsageError
+from separator.dsp.kernel import noticing_compilation
+from separator.errors import Cancelled, InputError, OutputError, SeparatorError, UsageError
 from separator.model.storage import save_model
 from separator.options import Options
-from separator.report.record import TakeRecord, write_record
-from separator.service.provenance import Source, fingerprint
-from separator.service.publishing import check_replaceable, staged
+from separator.report.record import MODEL_NAME, PAGE_NAME, TakeRecord, write_record
+from separator.service.contents import check_replaceable, earlier_record, faults
+from separator.service.folders import Folders, numbered, renamed
+from separator.service.provenance import FileState, Provenance, fingerprint
+from separator.service.publishing import locked, settle, staged, unlimited
 from separator.service.rendering import Rendering
 from separator.service.settings import Output, SavedModel
 from separator.service.stems import plan_stems
+
+# What a job says of itself: the share of it that is done, or why it is held up. Whoever is told a share
+# may raise `Cancelled`.
+Status = float | Literal["compiling", "waiting"]
+Tell = Callable[[Status], None]
 
 _FIT_SHARE = 0.3  # of a take's progress
 
@@ -32,24 +42,30 @@ class Outcome:
     status: Literal["done", "unchanged", "failed"]
     record: TakeRecord | None = None
     error: str | None = None
+    notes: tuple[str, ...] = ()  # on what had become of its earlier output
 
 
 @dataclass(frozen=True)
 class Job:
     """All that a worker needs to do one take."""
 
-    take: Take
-    source: Source
+    take: Take  # named after the folder that was planned for it
+    wanted: str  # the folder that it has unless something else does
+    provenance: Provenance
     recipe: Options | SavedModel
     output: Output
     out: Path
     version: str
 
     @property
+    def folder(self) -> Path:
+        return unlimited(self.out) / self.take.name
+
+    @property
     def fingerprint(self) -> str:
         recipe = self.recipe if isinstance(self.recipe, Options) else self.recipe.digest
         return fingerprint(
-            self.source.content, recipe, self.output.format, self.output.keep_bleed, self.version
+            self.provenance.state.content, recipe, self.output.format, self.output.keep_bleed, self.version
         )
 
     @property
@@ -60,13 +76,30 @@ class Job:
     def failure(self, cause: str) -> Outcome:
         return Outcome(self.take.name, "failed", error=f"{self.take.label}: {cause}")
 
+    def skipped(self) -> Outcome | None:
+        """Its outcome, if its folder already holds all that it would write."""
+        record, earlier = earlier_record(self.folder), FileState.read(self.folder)
+        if self.output.force or not record or not earlier or record.fingerprint != self.fingerprint:
+            return None
+        lacks_page = self.output.report and not (self.folder / PAGE_NAME).exists()
+        if lacks_page or earlier.modified != self.provenance.state.modified:
+            return None
+        found = faults(self.folder, record, thorough=False)
+        if set(found.values()) - {"changed"}:
+            return None
+        notes = tuple(f"{name} was changed after it was written, and is left as it is." for name in found)
+        return Outcome(self.take.name, "unchanged", record, notes=notes)
 
-def run_job(job: Job, progress: Callable[[float], None] = lambda _: None) -> Outcome:
+
+def run_job(job: Job, tell: Tell) -> Outcome:
     """Do a take. Whatever goes wrong becomes its outcome, so that the other takes go on."""
     if job.version != __version__:
         return job.failure(f"the worker has separator {__version__}; install {job.version} there")
     try:
-        return Outcome(job.take.name, "done", _separate(job, progress))
+        with noticing_compilation(lambda: tell("compiling")), _claimed(job, tell) as (job, check_owner):
+            return job.skipped() or _redo(job, tell, check_owner)
+    except Cancelled:
+        raise
     except UsageError as error:
         return job.failure(str(error))
     except SeparatorError as error:
@@ -83,22 +116,65 @@ def run_job(job: Job, progress: Callable[[float], None] = lambda _: None) -> Out
         return job.failure(f"a fault in separator, at {place}: {type(error).__name__}: {error}")
 
 
-def _separate(job: Job, progress: Callable[[float], None]) -> TakeRecord:
+@contextmanager
+def _claimed(job: Job, tell: Tell) -> Iterator[tuple[Job, Callable[[], None]]]:
+    """Lock the job's folder or, if another run has filled that since the plan was made, the next free one.
+
+    Gives the job for that folder, and a check that the folder is still its own.
+    """
+    out = unlimited(job.out)
+    folders = Folders([job.take], out, lambda: tell(0.0))
+
+    def waiting() -> None:
+        tell("waiting")
+        tell(0.0)
+
+    def is_free() -> bool:
+        # Only the planned folder is known to hold no input of the run's other takes.
+        return folders.is_free(name, job.provenance, force=job.output.force and name == job.take.name)
+
+    def check_owner() -> None:
+        if not is_free():
+            raise OutputError(f"{job.out / name} was taken over by another run; run this one again")
+
+    for name in chain([job.take.name], numbered(job.wanted)):
+        with locked(out, name, waiting):
+            settle(out, name)
+            if is_free():
+                yield replace(job, take=renamed(job.take, job.wanted, name)), check_owner
+                return
+
+
+def _redo(job: Job, tell: Tell, check_owner: Callable[[], None]) -> Outcome:
+    if not job.output.force:
+        check_replaceable(job.folder)
+    earlier = earlier_record(job.folder)
+    found = faults(job.folder, earlier, thorough=False) if earlier else {}
+    with staged(unlimited(job.out), job.take.name, force=job.output.force) as folder:
+        record = _separate(job, folder, tell)
+        tell(1.0)
+        check_owner()
+    notes = [f"{name} was damaged, so the take was redone." for name in found if found[name] == "damaged"]
+    return Outcome(job.take.name, "done", record, notes=tuple(notes))
+
+
+def _separate(job: Job, folder: Path, progress: Callable[[float], None]) -> TakeRecord:
+    """Write all of a take's files into an empty folder."""
     take, recipe, output = job.take, job.recipe, job.output
-    if not output.force:
-        check_replaceable(job.out / take.name)
-    with open_take(take) as recording, staged(job.out, take.name, force=output.force) as folder:
+    progress(0.0)
+    with open_take(take) as recording:
         if isinstance(recipe, Options):
-            fitted = pipeline.fit_recording(recording, recipe)
+            fitted = pipeline.fit_recording(recording, recipe, lambda done: progress(_FIT_SHARE * done))
         else:
             fitted = pipeline.Fitted(recipe.model, pipeline.check_model(recipe.model, recording))
+        progress(_FIT_SHARE)
         stems = plan_stems(fitted.model, recording, output)
         overview = None
         if output.report:
             from separator.report.overview import Overview
 
             overview = Overview(recording, fitted.model)
-        digests, gain = Rendering(
+        rendered = Rendering(
             recording=recording,
             model=fitted.model,
             stems=stems,
@@ -118,19 +194,19 @@ def _separate(job: Job, progress: Callable[[float], None]) -> TakeRecord:
             diagnostics=fitted.diagnostics,
             stems=stems,
             output_format=output.format,
-            gain_db=20 * math.log10(gain),
+            gain_db=20 * math.log10(rendered.gain),
             warnings=recording.warnings,
             fingerprint=job.fingerprint,
+            sound=rendered.sound,
         )
-        save_model(fitted.model, folder / "model.npz")
+        save_model(fitted.model, folder / MODEL_NAME)
         if overview:
             from separator.report.take import write_take_page
 
             write_take_page(record, overview, folder)
-        written = {path.relative_to(folder).as_posix(): path for path in folder.rglob("*") if path.is_file()}
-        record = replace(
-            record, files={n: digests.get(n) or file_digest(written[n]) for n in sorted(written)}
-        )
-        write_record(record, folder)
-        job.source.write(folder)
+    written = {path.relative_to(folder).as_posix(): path for path in folder.rglob("*") if path.is_file()}
+    digests = {name: rendered.digests.get(name) or file_digest(written[name]) for name in sorted(written)}
+    record = replace(record, files=digests)
+    write_record(record, folder)
+    job.provenance.state.write(folder)
     return record

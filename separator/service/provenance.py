@@ -1,63 +1,132 @@
-"""Which recording a take's folder was made from, and whether that has changed since."""
+"""Which recording a take's folder was made from. A recording is known by its sound, never by its path.
+
+``report.json`` holds a digest of each channel's samples. To spare a rerun from reading them all, a hidden
+file holds the state of the input files: while that is unchanged, so is the sound.
+"""
 
 import hashlib
 import json
-from dataclasses import asdict, dataclass
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from separator.audio.formats.files import AudioFile, reading
+from separator.audio.recording import blocks, channel_count
+from separator.audio.takes.reader import open_take
 from separator.audio.takes.timeline import Take
+from separator.documents import from_builtins, to_builtins
+from separator.report.record import TakeRecord
 
-SOURCE_NAME = ".source.json"  # apart from report.json, which is the same wherever and whenever it is made
+STATE_NAME = ".source.json"  # apart from report.json, which is the same wherever and whenever it is made
 
-_SAMPLES, _SAMPLE_BYTES = 8, 4096
+# Folders of format version 1 are recognised by these very stretches, so they cannot change.
+_STRETCHES, _STRETCH_BYTES = 8, 4096
+_SILENT_BYTE_VALUES = 16  # digital silence, or any steady level, is spelled with fewer
 
 
 def fingerprint(*facts: object) -> str:
     return hashlib.sha256(ascii(facts).encode()).hexdigest()[:24]
 
 
-def _glimpse(file: AudioFile) -> bytes:
-    """A few stretches of a file: enough to tell two recordings of one name, size and date apart."""
-    digest = hashlib.sha256()
-    with reading(file.path), file.path.open("rb", buffering=0) as data:
-        for i in range(_SAMPLES):
-            data.seek(file.size * i // _SAMPLES)
-            digest.update(data.read(_SAMPLE_BYTES))
-    return digest.digest()
+class SoundDigest:
+    """A checksum of each channel's samples, whatever their file's format and however they are cut up."""
+
+    def __init__(self, channels: int) -> None:
+        self._sums = [0] * channels
+
+    def add(self, block: np.ndarray) -> np.ndarray:
+        """Take in the next (channels, n), and hand it on."""
+        rows = np.ascontiguousarray(block, "<f4")
+        self._sums = [zlib.crc32(row.data, so_far) for row, so_far in zip(rows, self._sums, strict=True)]
+        return block
+
+    @property
+    def channels(self) -> tuple[str, ...]:
+        return tuple(f"crc32:{checksum:08x}" for checksum in self._sums)
 
 
 @dataclass(frozen=True)
-class Source:
-    """Fingerprints of a take's files."""
+class FileState:
+    """Fingerprints of a take's files, which are quick to take."""
 
-    places: list[str]  # of each file's path and time reference; a recorder reuses names from card to card
-    content: str  # of their names, sizes and glimpses
-    modified: str  # of the times at which they were last changed
-
-    @classmethod
-    def of(cls, take: Take) -> "Source":
-        files = take.files
-        return cls(
-            [fingerprint(str(file.path.resolve()), file.metadata.time_reference) for file in files],
-            fingerprint(len(take.lanes), [(file.path.name, file.size, _glimpse(file)) for file in files]),
-            fingerprint([file.modified for file in files]),
-        )
+    content: str  # of their names, their sizes and a few stretches of each
+    modified: str  # of their times of modification
+    changed: str = ""  # of their times of status change, which no program can set back; not in version 1
 
     @classmethod
-    def read(cls, folder: Path) -> "Source | None":
+    def read(cls, folder: Path) -> "FileState | None":
         try:
-            stored = json.loads((folder / SOURCE_NAME).read_bytes())
-            return cls([str(place) for place in stored["places"]], stored["content"], stored["modified"])
-        except (OSError, ValueError, LookupError, TypeError):
+            return from_builtins(json.loads((folder / STATE_NAME).read_bytes()), cls)
+        except (OSError, ValueError):
             return None
 
     def write(self, folder: Path) -> None:
-        (folder / SOURCE_NAME).write_bytes(json.dumps({"format_version": 1} | asdict(self)).encode())
+        (folder / STATE_NAME).write_bytes(json.dumps({"format_version": 2} | to_builtins(self)).encode())
 
-    def unchanged_from(self, earlier: "Source") -> bool:
-        return (self.content, self.modified) == (earlier.content, earlier.modified)
 
-    def same_take_as(self, earlier: "Source") -> bool:
-        """Whether this is the same recording, edited in place or moved."""
-        return self.unchanged_from(earlier) or not set(self.places).isdisjoint(earlier.places)
+def _stretches(file: AudioFile) -> list[bytes]:
+    stretches = []
+    with reading(file.path), file.path.open("rb", buffering=0) as data:
+        for i in range(_STRETCHES):
+            data.seek(file.size * i // _STRETCHES)
+            stretches.append(data.read(_STRETCH_BYTES))
+    return stretches
+
+
+def _change_time(file: AudioFile) -> int:
+    with reading(file.path):
+        return file.path.stat().st_ctime_ns
+
+
+class Provenance:
+    """Tells the folders that were made from one take from those that were not."""
+
+    def __init__(self, take: Take) -> None:
+        self._take = take
+        self._samples: int | None = None
+        self._sound: set[str] | None = None
+        self._sound_was_sampled = False
+        files = []
+        for file in take.files:
+            stretches = _stretches(file)
+            files.append((file.path.name, file.size, hashlib.sha256(b"".join(stretches)).digest()))
+            # The first stretch is the header, and the last may be a chunk of metadata.
+            self._sound_was_sampled |= any(len(set(part)) > _SILENT_BYTE_VALUES for part in stretches[1:-1])
+        self.state = FileState(
+            fingerprint(len(take.lanes), files),
+            fingerprint([file.modified for file in take.files]),
+            fingerprint([_change_time(file) for file in take.files]),
+        )
+
+    def made(self, folder: Path, record: TakeRecord | None, check_cancelled: Callable[[], None]) -> bool:
+        """Whether the take still has every channel that the folder's stems were made from.
+
+        Only then can they be made again, so only then may they be replaced.
+        """
+        earlier = FileState.read(folder)
+        if earlier == self.state:
+            return True
+        if record and record.sound:
+            return self._holds(record, check_cancelled)
+        # A record of version 1, or a damaged one, leaves only the sampled stretches to go by.
+        return (
+            earlier is not None
+            and earlier.content == self.state.content
+            and (self._sound_was_sampled or earlier.modified == self.state.modified)
+        )
+
+    def _holds(self, record: TakeRecord, check_cancelled: Callable[[], None]) -> bool:
+        """Reads the take at most once, and not at all if its length tells."""
+        if self._sound is None and self._samples in (None, record.samples):
+            with open_take(self._take) as recording:
+                self._samples = recording.samples
+                if self._samples == record.samples:
+                    digest = SoundDigest(channel_count(recording))
+                    for block in blocks(recording):
+                        check_cancelled()
+                        digest.add(block)
+                    self._sound = set(digest.channels)
+        return self._samples == record.samples and set(record.sound) <= (self._sound or set())

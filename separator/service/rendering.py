@@ -12,17 +12,16 @@ import numpy as np
 from separator.audio.formats import pcm
 from separator.audio.formats.metadata import Metadata
 from separator.audio.formats.writer import FlacWriter, Form, WavWriter, Writer
-from separator.audio.recording import Recording, blocks
+from separator.audio.recording import Recording, blocks, channel_count
 from separator.dsp.threads import cores
 from separator.errors import InputError
 from separator.model import Model
 from separator.report.record import StemFile
+from separator.service.provenance import SoundDigest
 from separator.service.settings import Output
 
 if TYPE_CHECKING:
     from separator.report.overview import Overview
-
-_UNFINISHED = ".part"
 
 
 def _read_ahead(audio: Iterator[np.ndarray], thread: Executor) -> Iterator[np.ndarray]:
@@ -30,6 +29,13 @@ def _read_ahead(audio: Iterator[np.ndarray], thread: Executor) -> Iterator[np.nd
     while (block := coming.result()) is not None:
         coming = thread.submit(next, audio, None)
         yield block
+
+
+@dataclass(frozen=True)
+class Rendered:
+    digests: dict[str, str]  # of each file
+    gain: float  # that all files share, so that none clips
+    sound: tuple[str, ...]  # a digest of each input channel
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,16 +50,21 @@ class Rendering:
     folder: Path
     progress: Callable[[float], None]
 
-    def write(self, overview: "Overview | None") -> tuple[dict[str, str], float]:
-        """Write every file. Returns their digests, and the gain that they share so that none clips."""
-        gain = 1.0
-        digests, peak = self._pass(gain, overview)
+    def write(self, overview: "Overview | None") -> Rendered:
+        """Write every file."""
+        gain, sound = 1.0, SoundDigest(channel_count(self.recording))
+        digests, peak = self._pass(map(sound.add, blocks(self.recording)), gain, overview)
         if peak >= self._ceiling:  # rare, so it is cheaper to start again than to look first
             gain = self._ceiling * (1 - 1e-6) / peak
-            digests, _ = self._pass(gain, None)
-        for name in digests:
-            (self.folder / (name + _UNFINISHED)).rename(self.folder / name)
-        return digests, gain
+            digests, _ = self._pass(blocks(self.recording), gain, None)
+        for number, name in enumerate(digests):
+            (self.folder / name).parent.mkdir(exist_ok=True)
+            self._unfinished(number).rename(self.folder / name)
+        return Rendered(digests, gain, sound.channels)
+
+    def _unfinished(self, number: int) -> Path:
+        """Until a file is whole, it has no name that a program would take for audio."""
+        return self.folder / f"{number}.part"
 
     @property
     def _ceiling(self) -> float:
@@ -65,8 +76,6 @@ class Rendering:
         for stem in self.stems:
             for file, name in ((stem.file, stem.name), (stem.bleed_file, f"{stem.name} bleed")):
                 if file:
-                    path = self.folder / (file + _UNFINISHED)
-                    path.parent.mkdir(exist_ok=True)
                     names = (name,) if len(stem.channels) == 1 else (f"{name} L", f"{name} R")
                     form = Form(
                         channels=len(names),
@@ -76,7 +85,7 @@ class Rendering:
                         metadata=replace(self.metadata, names=names),
                         seed=2 * stem.rows[0] + (file != stem.file),
                     )
-                    writers[file] = kind(path, form, stack)
+                    writers[file] = kind(self._unfinished(len(writers)), form, stack)
         return writers
 
     def _signals(self, block: np.ndarray, start: int) -> Iterator[tuple[str, np.ndarray]]:
@@ -89,13 +98,14 @@ class Rendering:
             if stem.bleed_file:
                 yield stem.bleed_file, tracks[list(stem.channels)] - signal
 
-    def _separated(self, reader: Executor, overview: "Overview | None") -> Iterable[np.ndarray]:
-        audio = _read_ahead(blocks(self.recording), reader)
+    def _separated(self, audio: Iterator[np.ndarray], overview: "Overview | None") -> Iterable[np.ndarray]:
         if overview is None:
             return self.model.transform_blocks(audio)
         return overview.watch_stems(self.model.transform_blocks(overview.watch_input(audio)))
 
-    def _pass(self, gain: float, overview: "Overview | None") -> tuple[dict[str, str], float]:
+    def _pass(
+        self, audio: Iterator[np.ndarray], gain: float, overview: "Overview | None"
+    ) -> tuple[dict[str, str], float]:
         """The files' digests and the highest peak. Once that is over the ceiling, it is only measured."""
         peak, done = 0.0, 0
 
@@ -120,7 +130,7 @@ class Rendering:
                 stack.enter_context(ThreadPoolExecutor(n)) for n in (min(cores(), 8), 1, 1)
             )
             writing: list[Future[None]] = []
-            for block in self._separated(reader, overview):
+            for block in self._separated(_read_ahead(audio, reader), overview):
                 writing.append(writer.submit(put, block, done))
                 done += block.shape[1]
                 self.progress(done / self.recording.samples)
