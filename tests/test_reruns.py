@@ -112,7 +112,10 @@ def released(tmp_path, out):
     return Path(shutil.copy(STORED / "input.flac", tmp_path))
 
 
-def test_a_folder_of_the_first_release_is_recognised(released, out):
+@pytest.mark.parametrize("hidden_file_is_lost", [False, True])
+def test_a_folder_of_the_first_release_is_recognised(released, out, hidden_file_is_lost):
+    if hidden_file_is_lost:
+        (out / "input" / ".source.json").unlink()
     separate(released, "-o", out)
     assert names_in(out) == ["input"]
     assert not list(out.rglob("*.flac"))
@@ -126,7 +129,8 @@ def test_a_folder_of_the_first_release_is_not_given_to_another_recording(release
         (out / "input" / ".source.json").unlink()
     before = snapshot(out / "input")
     audio, rate = sf.read(released)
-    sf.write(released, audio[::-1], rate)
+    audio[500:510] = 0
+    sf.write(released, audio, rate)
     separate(released, "-o", out, "--force")
     assert snapshot(out / "input") == before
     assert names_in(out) == ["input", "input (2)"]

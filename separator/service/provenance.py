@@ -8,8 +8,10 @@ import hashlib
 import json
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
@@ -18,13 +20,17 @@ from separator.audio.recording import blocks, channel_count
 from separator.audio.takes.reader import open_take
 from separator.audio.takes.timeline import Take
 from separator.documents import from_builtins, to_builtins
-from separator.report.record import TakeRecord
+from separator.errors import InputError
+from separator.model.storage import load_model
+from separator.report.record import MODEL_NAME, TakeRecord
+from separator.service.settings import Format, Output
 
 STATE_NAME = ".source.json"  # apart from report.json, which is the same wherever and whenever it is made
 
 # Folders of format version 1 are recognised by these very stretches, so they cannot change.
 _STRETCHES, _STRETCH_BYTES = 8, 4096
-_SILENT_BYTE_VALUES = 16  # digital silence, or any steady level, is spelled with fewer
+_DITHER_STEPS = 2  # triangular dither and rounding move a sample by 1.5 steps at most
+_ROUNDING = 1e-3  # of the peak: a stem may differ this much between releases and machines
 
 
 def fingerprint(*facts: object) -> str:
@@ -67,13 +73,14 @@ class FileState:
         (folder / STATE_NAME).write_bytes(json.dumps({"format_version": 2} | to_builtins(self)).encode())
 
 
-def _stretches(file: AudioFile) -> list[bytes]:
-    stretches = []
+def _glimpse(file: AudioFile) -> bytes:
+    """A digest of a few stretches of a file."""
+    digest = hashlib.sha256()
     with reading(file.path), file.path.open("rb", buffering=0) as data:
         for i in range(_STRETCHES):
             data.seek(file.size * i // _STRETCHES)
-            stretches.append(data.read(_STRETCH_BYTES))
-    return stretches
+            digest.update(data.read(_STRETCH_BYTES))
+    return digest.digest()
 
 
 def _change_time(file: AudioFile) -> int:
@@ -88,13 +95,7 @@ class Provenance:
         self._take = take
         self._samples: int | None = None
         self._sound: set[str] | None = None
-        self._sound_was_sampled = False
-        files = []
-        for file in take.files:
-            stretches = _stretches(file)
-            files.append((file.path.name, file.size, hashlib.sha256(b"".join(stretches)).digest()))
-            # The first stretch is the header, and the last may be a chunk of metadata.
-            self._sound_was_sampled |= any(len(set(part)) > _SILENT_BYTE_VALUES for part in stretches[1:-1])
+        files = [(file.path.name, file.size, _glimpse(file)) for file in take.files]
         self.state = FileState(
             fingerprint(len(take.lanes), files),
             fingerprint([file.modified for file in take.files]),
@@ -111,12 +112,10 @@ class Provenance:
             return True
         if record and record.sound:
             return self._holds(record, check_cancelled)
-        # A record of version 1, or a damaged one, leaves only the sampled stretches to go by.
-        return (
-            earlier is not None
-            and earlier.content == self.state.content
-            and (self._sound_was_sampled or earlier.modified == self.state.modified)
-        )
+        # A record of version 1 has no digest of the sound, and the file state beside it no time of change.
+        if earlier and (earlier.content, earlier.modified) == (self.state.content, self.state.modified):
+            return True
+        return record is not None and self._gives_stems(folder, record, check_cancelled)
 
     def _holds(self, record: TakeRecord, check_cancelled: Callable[[], None]) -> bool:
         """Reads the take at most once, and not at all if its length tells."""
@@ -130,3 +129,23 @@ class Provenance:
                         digest.add(block)
                     self._sound = set(digest.channels)
         return self._samples == record.samples and set(record.sound) <= (self._sound or set())
+
+    def _gives_stems(self, folder: Path, record: TakeRecord, check_cancelled: Callable[[], None]) -> bool:
+        """Whether the folder's model turns the take into the stems that are there."""
+        from separator.report.passages import read_stems
+
+        dither = (
+            _DITHER_STEPS * 2.0 ** (1 - Output(format=cast(Format, record.output_format)).bits) / record.gain
+        )
+        with open_take(self._take) as recording, suppress(InputError, OSError, RuntimeError):
+            model, start = load_model(folder / MODEL_NAME), 0
+            if (recording.samples, channel_count(recording)) != (record.samples, model.channels):
+                return False
+            for block in model.transform_blocks(blocks(recording)):
+                check_cancelled()
+                stems = read_stems(record, folder, slice(start, start := start + block.shape[1]))
+                tolerance = dither + _ROUNDING * np.abs(block).max(initial=0)
+                if stems.shape != block.shape or not np.allclose(stems, block, rtol=0, atol=tolerance):
+                    return False
+            return True
+        return False  # the model or a stem cannot be read
