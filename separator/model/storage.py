@@ -108,8 +108,11 @@ def load_model(path: str | os.PathLike[str]) -> Model:
 
     Examples
     --------
-    >>> model = load_model("stems/soundcheck/model.npz")
-    >>> stems = model.transform(x)
+    >>> import numpy as np, separator
+    >>> x = [[1.0, 0.6], [0.4, 1.0]] @ np.random.default_rng(0).laplace(size=(2, 16000))
+    >>> separator.save_model(separator.fit(x, 16000), "model.npz")
+    >>> separator.load_model("model.npz").transform(x).shape
+    (2, 16000)
     """
     try:
         arrays = _read_arrays(path)
