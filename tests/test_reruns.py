@@ -174,7 +174,11 @@ def test_a_damaged_page_is_written_again(take, out):
     command = ("separate", take, "-o", out, "--no-refine")
     run(*command)
     whole = snapshot(out)
-    for path in (out / "take" / "report.html", *(out / "take" / "report_files").iterdir()):
+    for path in (
+        out / "index.html",
+        out / "take" / "report.html",
+        *(out / "take" / "report_files").iterdir(),
+    ):
         path.write_bytes(DAMAGE["cut"](path.read_bytes()))
     assert "report.html was damaged" in run(*command).stderr
     assert snapshot(out) == whole

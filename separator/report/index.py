@@ -17,6 +17,7 @@ INDEX_NAME = "index.html"
 
 # A failed take leaves no folder, so the page itself is what remembers it.
 _FAILURES = re.compile(rb'<script type="application/json" id="separator-failures">(.*?)</script>')
+_GENERATOR = b'<meta name="generator" content="separator '
 
 
 @dataclass(frozen=True)
@@ -62,11 +63,13 @@ def write_index(out_dir: Path, outcomes: Mapping[str, str | None], *, force: boo
 def _earlier_failures(path: Path, force: bool) -> dict[str, str]:
     if not path.exists():
         return {}
+    page = path.read_bytes()
     try:
-        (stored,) = _FAILURES.findall(path.read_bytes())
+        (stored,) = _FAILURES.findall(page)
         return dict(json.loads(stored))
     except (ValueError, TypeError) as error:
-        if force:
+        is_damaged = not any(page) or (_GENERATOR in page and b"</html>" not in page)
+        if force or is_damaged:
             return {}
         raise OutputError(
             f"{path}: not a page that separator wrote, so it is left as it is. Move it, or use --force."

@@ -97,12 +97,7 @@ class Sketch:
 class Overview:
     """Watches one pass of a take through a model. A second pass replaces the first.
 
-    Examples
-    --------
-    >>> overview = Overview(recording, model)
-    >>> for stems in overview.watch_stems(model.transform_blocks(overview.watch_input(blocks(recording)))):
-    ...     write(stems)
-    >>> write_take_page(record, overview, folder)
+    Pass the input blocks through `watch_input`, and what the model makes of them through `watch_stems`.
     """
 
     before: Sketch

@@ -64,9 +64,8 @@ class Job:
     @property
     def fingerprint(self) -> str:
         recipe = self.recipe if isinstance(self.recipe, Options) else self.recipe.digest
-        return fingerprint(
-            self.provenance.state.content, recipe, self.output.format, self.output.keep_bleed, self.version
-        )
+        output = replace(self.output, report=True, force=False)  # these two do not alter the stems
+        return fingerprint(self.provenance.state.content, self.take.tracks, recipe, output, self.version)
 
     @property
     def size(self) -> float:
