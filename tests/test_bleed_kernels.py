@@ -104,7 +104,8 @@ def test_ducking_follows_its_formula(seed):
     )
     weight = 2 + 300 * np.maximum(1 - 4 * clear / total, 0) ** 2
     expected = spectra[2:-1] / (1 + (weight * ratio[1:-1]) ** 1.5)
-    np.testing.assert_allclose(Duck(384, 192, residue).filter(spectra), expected, rtol=1e-3, atol=1e-6)
+    kept = spectra[2:-1] - Duck(384, 192, residue).filter(spectra)
+    np.testing.assert_allclose(kept, expected, rtol=1e-3, atol=1e-6)
 
 
 def test_ducking_keeps_silence_silent():

@@ -1,6 +1,6 @@
 """The two stages that clean close mics: `Cancel` subtracts the bleed, and `Duck` turns down what is left."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import ClassVar
 
@@ -12,17 +12,13 @@ from separator.dsp.pairs import add_mixed, mixed
 from separator.dsp.stft import Framing
 from separator.model.stages import Spectral
 
-_MUTED = 100  # a track is taken as muted where the bleed predicted in it has this many times its power
-_BANDS = (0, 130, 300, 600, 1200)  # first bins; in each band a player is found to play or to rest
-_RINGING = 0.3
-_USUAL, _WORST = 2.0, 300.0  # the residue to allow for while a player plays, and while they rest
-_PLAYING = 0.25  # the share of a band's power that, standing above the worst residue, shows its player
-_TINY, _HUGE = np.finfo(np.float32).tiny, np.float32(1e6)
+_LEAST_POWER = np.float32(1e-30)  # keeps digital silence from dividing 0 by 0
+_LEAST_RATIO = np.float32(1e-6)  # of a bin's power to its residue; the gain is nothing long before that
 
 
-def _spare_muted(tracks: np.ndarray, bleed: np.ndarray) -> None:
+def _spare_muted(tracks: np.ndarray, bleed: np.ndarray, muted_ratio: float) -> None:
     """Fade the bleed out, in place, where a track holds none. Both are (..., cells, samples)."""
-    heard, predicted = _MUTED * np.vecdot(tracks, tracks), np.vecdot(bleed, bleed)
+    heard, predicted = muted_ratio * np.vecdot(tracks, tracks), np.vecdot(bleed, bleed)
     muted = heard < predicted
     if not muted.any():
         return
@@ -41,6 +37,7 @@ class Cancel(Spectral):
     kind: ClassVar[str] = "cancel"
     response: np.ndarray  # complex64 (partitions, tracks, tracks, lowest bins): I - W, one hop of taps each
     cells: int  # parts of a hop in which to look for a gate or a mute; 0 keeps the stage linear
+    muted_ratio: float = 100.0  # a track is muted where its predicted bleed has this many times its power
 
     def __post_init__(self) -> None:
         shape = self.response.shape
@@ -77,13 +74,17 @@ class Cancel(Spectral):
         tracks, bleed = frames[self.past :, :, blocks.valid], blocks.synthesise(predicted)
         if self.cells:
             shape = (*tracks.shape[:2], self.cells, -1)
-            _spare_muted(tracks.reshape(shape), bleed.reshape(shape))
+            _spare_muted(tracks.reshape(shape), bleed.reshape(shape), self.muted_ratio)
         return tracks - bleed
+
+    def softened(self, amounts: np.ndarray) -> "Cancel":
+        """The stage that subtracts these parts (tracks,) of each track's bleed."""
+        return replace(self, response=self.response * amounts.astype(np.float32)[:, None, None])
 
 
 @kernel
-def local_power(spectra: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Power blurred over three bins; and the same with some of the frame before, as a room would ring."""
+def local_power(spectra: np.ndarray, carried: float) -> tuple[np.ndarray, np.ndarray]:
+    """Power blurred over three bins; and the same with a share ``carried`` over from the frame before."""
     frames, stems, bins = spectra.shape
     level, ringing = np.empty(spectra.shape, np.float32), np.empty(spectra.shape, np.float32)
     padded = np.zeros(bins + 2, np.float32)
@@ -95,47 +96,46 @@ def local_power(spectra: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             for f in range(bins):
                 now[f] = np.float32(0.25) * (padded[f] + padded[f + 2]) + np.float32(0.5) * padded[f + 1]
             for f in range(bins):
-                out[f] = now[f] + np.float32(_RINGING) * (before[f] - now[f])
+                out[f] = now[f] + np.float32(carried) * (before[f] - now[f])
     return level, ringing
 
 
 @kernel
-def _duck(
-    spectra: np.ndarray, level: np.ndarray, residue: np.ndarray, low: int, high: int, out: np.ndarray
+def _ducked(
+    spectra: np.ndarray,
+    level: np.ndarray,
+    residue: np.ndarray,
+    low: int,
+    high: int,
+    weights: tuple[float, float, float],
+    out: np.ndarray,
 ) -> None:
-    """Fill a band of ``out`` with all but the first two frames and the last, each bin scaled by its gain."""
+    """Fill a band of ``out`` with what to take from all frames but the first two and the last."""
+    playing_weight, resting_weight, playing_share = weights
     frames, stems, _ = spectra.shape
+    clear, total = np.zeros(frames, np.float32), np.zeros(frames, np.float32)
     for m in range(stems):
-        clear = total = clear_before = total_before = clear_earlier = total_earlier = np.float32(0)
         for t in range(1, frames):
-            clear_earlier, total_earlier, clear_before, total_before = (
-                clear_before,
-                total_before,
-                clear,
-                total,
-            )
             p, d = level[t, m][low:high], residue[t, m][low:high]
-            clear = total = np.float32(0)
+            above = whole = np.float32(0)
             for f in range(len(p)):
-                ratio = min(np.float32(_WORST) * d[f] / (p[f] + _TINY), _HUGE)
-                clear += p[f] / (np.float32(1) + ratio * ratio)
-                total += p[f]
-            if t < 3:
-                continue
-            playing = (clear_earlier + 2 * clear_before + clear) / (
-                total_earlier + 2 * total_before + total + _TINY
+                worst = np.float32(resting_weight) * d[f]
+                ratio = worst / (p[f] + _LEAST_RATIO * worst + _LEAST_POWER)
+                above += p[f] / (np.float32(1) + ratio * ratio)
+                whole += p[f]
+            clear[t], total[t] = above, whole
+        for t in range(2, frames - 1):
+            playing = (clear[t - 1] + 2 * clear[t] + clear[t + 1]) / (
+                total[t - 1] + 2 * total[t] + total[t + 1] + _LEAST_POWER
             )
-            weight = np.float32(_USUAL + _WORST * max(1 - float(playing) / _PLAYING, 0.0) ** 2)
-            y, p, d, stem = (
-                spectra[t - 1, m][low:high],
-                level[t - 1, m][low:high],
-                residue[t - 1, m][low:high],
-                out[t - 3, m][low:high],
-            )
+            weight = np.float32(playing_weight + resting_weight * max(1 - playing / playing_share, 0.0) ** 2)
+            y, p, d = spectra[t, m][low:high], level[t, m][low:high], residue[t, m][low:high]
+            taken = out[t - 2, m][low:high]
             for f in range(len(p)):
-                ratio = min(weight * d[f] / (p[f] + _TINY), _HUGE)
-                gain = np.float32(1) / (np.float32(1) + ratio * np.sqrt(ratio))
-                stem[f] = complex(y[f].real * gain, y[f].imag * gain)
+                ratio = weight * d[f] / (p[f] + _LEAST_RATIO * weight * d[f] + _LEAST_POWER)
+                odds = ratio * np.sqrt(ratio)
+                share = odds / (np.float32(1) + odds)
+                taken[f] = complex(y[f].real * share, y[f].imag * share)
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,13 +145,25 @@ class Duck(Spectral):
     kind: ClassVar[str] = "duck"
     past: ClassVar[int] = 2
     future: ClassVar[int] = 1
+    subtractive: ClassVar[bool] = True
     residue: np.ndarray  # float32 (stems, stems, bins): the part of each column's power left in each row
+    stereo: tuple[tuple[int, int], ...] = ()  # pairs of stems that share one gain, which keeps their image
+    bands: tuple[int, ...] = (0, 130, 300, 600, 1200)  # first bins; in each band a player plays or rests
+    ringing: float = 0.3  # the share of a frame's bleed that a room carries into the next
+    playing_weight: float = 2.0  # times the residue is allowed for while a player plays ...
+    resting_weight: float = 300.0  # ... and this many times more while they rest
+    playing_share: float = 0.25  # of a band's power; if that stands above the most residue, its player plays
 
     def __post_init__(self) -> None:
         if self.window != 2 * self.hop or self.residue.shape != (*self.residue.shape[:1] * 2, self.hop + 1):
             raise ValueError("the ducking stage's residue does not fit its window")
         if self.residue.dtype != np.float32 or (self.residue < 0).any():
             raise ValueError("the ducking stage's residue is not a power")
+        if not {stem for pair in self.stereo for stem in pair} <= set(range(self.inputs)):
+            raise ValueError("the ducking stage pairs stems that it does not have")
+        weights = (self.playing_weight, self.resting_weight, self.playing_share)
+        if self.bands[:1] != (0,) or (np.diff(self.bands) <= 0).any() or not all(w > 0 for w in weights):
+            raise ValueError("the ducking stage's bands or weights are impossible")
 
     @property
     def inputs(self) -> int:
@@ -166,9 +178,17 @@ class Duck(Spectral):
         return SineFraming(self.window, self.hop)
 
     def filter(self, spectra: np.ndarray) -> np.ndarray:
-        level, ringing = local_power(spectra)
-        stems = np.empty_like(spectra[self.past : -self.future])
+        level, ringing = local_power(spectra, self.ringing)
         residue = mixed(self.residue, ringing)
-        for low, high in pairwise((*(start for start in _BANDS if start < self.hop), self.hop + 1)):
-            _duck(spectra, level, residue, low, high, stems)
-        return stems
+        for left, right in self.stereo:
+            for powers in (level, residue):
+                powers[:, left] = powers[:, right] = powers[:, left] + powers[:, right]
+        taken = np.empty_like(spectra[self.past : -self.future])
+        weights = (self.playing_weight, self.resting_weight, self.playing_share)
+        for low, high in pairwise((*(start for start in self.bands if start < self.hop), self.hop + 1)):
+            _ducked(spectra, level, residue, low, high, weights, taken)
+        return taken
+
+    def softened(self, amounts: np.ndarray) -> "Duck":
+        """The stage for stems from which only these parts (stems,) of the bleed are to be taken."""
+        return replace(self, residue=self.residue * np.square(amounts, dtype=np.float32)[:, None, None])

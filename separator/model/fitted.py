@@ -37,17 +37,21 @@ class Model:
     leakage_db: tuple[tuple[float, ...], ...] = ()
     sharing: tuple[tuple[int, ...], ...] = ()
 
-    def stream(self) -> Stream:
-        """A new stream for live audio."""
-        return Stream(self.stages, self.channels, self.used)
+    def stream(self, start: int = 0) -> Stream:
+        """A new stream for live audio, whose first sample is sample ``start`` of the take."""
+        return Stream(self.stages, self.channels, self.used, start)
 
     def transform_blocks(self, audio: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
         """(channels, n) blocks of one take to (stems, m) blocks, with no delay and the same total length."""
         return self.stream().aligned(audio)
 
-    def transform(self, x: np.ndarray) -> np.ndarray:
-        """(channels, samples) to float32 (stems, samples)."""
+    def transform(self, x: np.ndarray, start: int = 0) -> np.ndarray:
+        """(channels, samples) to float32 (stems, samples).
+
+        For a passage of a take, give the sample at which it starts. Away from the passage's ends, its stems
+        are then those of the whole take.
+        """
         recording = ArrayRecording.of(x, self.rate)
         stems = np.empty((len(self.mics), recording.samples), np.float32)
-        self.stream().aligned_into(blocks(recording), stems)
+        self.stream(start).aligned_into(blocks(recording), stems)
         return stems

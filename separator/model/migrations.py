@@ -15,8 +15,15 @@ _IMPLIED_BY_VERSION_1: dict[str, dict[str, Any]] = {
     "convolve": {},
     "resolve": {},
     # Close mics
-    "cancel": {},
-    "duck": {},
+    "cancel": {"muted_ratio": 100.0},
+    "duck": {
+        "stereo": [],
+        "bands": [0, 130, 300, 600, 1200],
+        "ringing": 0.3,
+        "playing_weight": 2.0,
+        "resting_weight": 300.0,
+        "playing_share": 0.25,
+    },
 }
 
 

@@ -1,12 +1,15 @@
-"""The steps that a model is made of. Each is plain data: arrays and numbers that `storage` can save."""
+"""The stages that a model is made of. Each is plain data: arrays and numbers that `storage` can save."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
 
 from separator.dsp.stft import Framing
+
+Filter = Callable[[np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,12 +34,13 @@ class Matrix:
 
 @dataclass(frozen=True, eq=False)
 class Spectral(ABC):
-    """A filter on STFT frames. It keeps no state, so frames can be filtered in any batches."""
+    """A filter on STFT frames. Frame t of a take ends at its sample (t + 1) * hop."""
 
     kind: ClassVar[str]
     past: ClassVar[int] = 0  # frames before and ...
     future: ClassVar[int] = 0  # ... after a frame that its output depends on
     subtractive: ClassVar[bool] = False  # `filter` gives what to take from the inputs; the rest stays exact
+    stateful: ClassVar[bool] = False  # the filter from `open` remembers, so it must get frames in order
     window: int
     hop: int
 
@@ -51,6 +55,10 @@ class Spectral(ABC):
     @abstractmethod
     def filter(self, spectra: np.ndarray) -> np.ndarray:
         """(past + frames + future, inputs, bins) to (frames, outputs, bins). Called from many threads."""
+
+    def open(self, frame: int) -> Filter:
+        """The filter for one stream whose first frame is this one of the take."""
+        return self.filter
 
     @property
     def framing(self) -> Framing:

@@ -11,37 +11,45 @@ from separator.errors import InputError
 from separator.model.stages import Matrix, Spectral, Stage
 
 _BATCH_VALUES = 2**18  # windowed samples that one thread filters at a time; they should stay in cache
+# 190 dB over full scale. A model is fitted near full scale, and powers of louder samples could overflow.
+_LOUDEST = np.float32(2**32)
 
 
 class _SpectralRunner:
     """Turns blocks into frames and back. Output has no delay, but comes only when its frames are whole."""
 
-    def __init__(self, stage: Spectral) -> None:
+    def __init__(self, stage: Spectral, start: int) -> None:
         self._stage, self._framing = stage, stage.framing
         overlap = stage.window - stage.hop
-        self._pending = np.zeros((stage.inputs, overlap + stage.past * stage.hop), np.float32)
+        frame, into_hop = divmod(start, stage.hop)
+        self._filter = stage.open(frame)
+        self._pending = np.zeros((stage.inputs, overlap + into_hop + stage.past * stage.hop), np.float32)
         self._tail = np.zeros((stage.outputs, overlap), np.float32)
-        self._lead_in = overlap  # output still to come from before the first sample
+        self._lead_in = overlap + into_hop  # output still to come from before the first sample
 
     def __call__(self, block: np.ndarray) -> np.ndarray:
         stage, framing = self._stage, self._framing
         context = stage.past + stage.future
         audio = np.empty((stage.inputs, self._pending.shape[1] + block.shape[1]), np.float32)
-        np.concatenate([self._pending, block], axis=1, out=audio)
+        audio[:, : self._pending.shape[1]] = self._pending
+        np.clip(block, -_LOUDEST, _LOUDEST, out=audio[:, self._pending.shape[1] :])
         count = max(0, framing.count(audio.shape[1]) - context)
         done = count * stage.hop
         self._pending = audio[:, done:]
         if not count:
             return self._tail[:, :0]
 
-        def run(frames: slice) -> np.ndarray:
-            spectra = framing.analyse(audio[:, framing.cover(slice(frames.start, frames.stop + context))])
-            return framing.synthesise(stage.filter(spectra))
+        def analyse(frames: slice) -> np.ndarray:
+            return framing.analyse(audio[:, framing.cover(slice(frames.start, frames.stop + context))])
 
         out = np.zeros((stage.outputs, done + self._tail.shape[1]), np.float32)
         out[:, : self._tail.shape[1]] = self._tail
         batches = spans(count, max(framing.batch(stage.inputs, _BATCH_VALUES), 8 * context))
-        for batch, frames in zip(batches, thread_map(run, batches), strict=True):
+        if stage.stateful:
+            filtered = thread_map(framing.synthesise, map(self._filter, thread_map(analyse, batches)))
+        else:
+            filtered = thread_map(lambda batch: framing.synthesise(self._filter(analyse(batch))), batches)
+        for batch, frames in zip(batches, filtered, strict=True):
             framing.overlap_add(frames, out[:, framing.cover(batch)])
         self._tail = out[:, done:]
         if stage.subtractive:
@@ -60,12 +68,12 @@ class Stream:
         Samples by which the stems lag the input.
     """
 
-    def __init__(self, stages: Sequence[Stage], channels: int, used: Sequence[int]) -> None:
+    def __init__(self, stages: Sequence[Stage], channels: int, used: Sequence[int], start: int = 0) -> None:
         self.latency = sum(stage.latency for stage in stages)
         self._channels = channels
         self._used = slice(None) if list(used) == list(range(channels)) else list(used)
         self._runners: list[Callable[[np.ndarray], np.ndarray]] = [
-            s.unmixing.__matmul__ if isinstance(s, Matrix) else _SpectralRunner(s) for s in stages
+            s.unmixing.__matmul__ if isinstance(s, Matrix) else _SpectralRunner(s, start) for s in stages
         ]
         self._ready = np.zeros((stages[-1].outputs, self.latency), np.float32)
 
@@ -73,10 +81,17 @@ class Stream:
         block = np.asarray(block, dtype=np.float32)
         if block.ndim != 2 or len(block) != self._channels:
             raise InputError(f"the model takes ({self._channels} channels, samples), not {block.shape}")
-        block = block[self._used]
-        for runner in self._runners:
-            block = runner(block)
-        return block
+        stems = block[self._used]
+        with np.errstate(over="ignore", invalid="ignore"):
+            for runner in self._runners:
+                stems = runner(stems)
+        if not np.isfinite([stems.min(initial=0), stems.max(initial=0)]).all():
+            raise InputError(
+                "the audio is so loud that its stems do not fit in 32-bit floats; turn it down"
+                if np.isfinite(block).all()
+                else "the block holds NaN or infinite samples"
+            )
+        return stems
 
     def process(self, block: np.ndarray) -> np.ndarray:
         """(channels, n) in, (stems, n) out: the offline result, `latency` samples late."""
@@ -115,7 +130,7 @@ def run_stages(stages: Sequence[Stage], excerpt: Excerpt) -> Excerpt:
     if not stages:
         return excerpt
     result = np.empty((stages[-1].outputs, excerpt.audio.shape[1]), np.float32)
-    for start, stretch in zip((0, *excerpt.joins), excerpt.stretches(), strict=True):
-        stream = Stream(stages, excerpt.channels, range(excerpt.channels))
-        stream.aligned_into(blocks(ArrayRecording(stretch, excerpt.rate)), result[:, start:])
+    for at, start, stretch in zip((0, *excerpt.joins), excerpt.starts, excerpt.stretches(), strict=True):
+        stream = Stream(stages, excerpt.channels, range(excerpt.channels), start)
+        stream.aligned_into(blocks(ArrayRecording(stretch, excerpt.rate)), result[:, at:])
     return excerpt.with_audio(result)

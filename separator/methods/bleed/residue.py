@@ -6,7 +6,7 @@ from separator.dsp.bands import pooled
 from separator.dsp.pairs import mixed, products
 from separator.dsp.stft import power
 from separator.dsp.threads import spans, thread_map
-from separator.model.bleed import local_power
+from separator.model.bleed import Duck, local_power
 
 _APART = 2  # frames that share no samples
 _POOL = 32  # bins on either side
@@ -30,7 +30,7 @@ def coherent_residue(stems: np.ndarray, gains: np.ndarray, hertz: np.ndarray) ->
 
     def measure(bins: slice) -> np.ndarray:
         y, gain = np.ascontiguousarray(stems[..., bins]), np.ascontiguousarray(gains[..., bins])
-        level, ringing = local_power(y)
+        level, ringing = local_power(y, Duck.ringing)
         weights = 1 / (level + mixed(_TEMPER * blurred[bins] ** 2 * gain, ringing) + np.float32(1e-9))
         turn, weights = y[_APART:] * y[:-_APART].conj(), weights[_APART:] * weights[:-_APART]
         return np.array([products(turn * weights, turn).real, products(weights, power(turn)) * gain])
