@@ -1,12 +1,17 @@
 """Files as recorders and DAWs write them, built without the package's own writer, and ways to run on them."""
 
+import io
 import json
+import shutil
 import struct
+import subprocess
 import sys
 from xml.sax.saxutils import escape
 
 import numpy as np
+import pytest
 import soundfile as sf
+from scipy.signal import lfilter
 from typer.testing import CliRunner
 
 from separator.audio.takes.finding import find_takes
@@ -31,12 +36,48 @@ def mixture(channels=2, frames=2 * RATE, seed=0):
     return (np.round(mixing @ sources * 32768) / 32768).astype(np.float32)
 
 
+def sound(channels, frames=2000, seed=0):
+    """Unrelated channels that are strongest in the bass, as real sound is, on the 16-bit grid."""
+    white = np.random.default_rng(seed).normal(0, 0.004, (channels, frames))
+    return (np.round(lfilter([1], [1, -1.8, 0.82], white) * 32768) / 32768).astype(np.float32)
+
+
+def event(channels, frames=2 * RATE, seed=0):
+    """Microphones that each hear their own source, and all the others a little later and fainter."""
+    own = sound(channels, frames, seed)
+    return (own + 0.3 * np.roll(own.sum(axis=0) - own, 40, axis=1)) / 2
+
+
+def tool(program, *arguments, **settings):
+    """What sox or ffmpeg writes to stdout. The test is skipped without the program."""
+    if not shutil.which(program):
+        pytest.skip(f"{program} is not installed")
+    return subprocess.run([program, *map(str, arguments)], capture_output=True, check=True, **settings).stdout
+
+
+def converted(source, path, options=""):
+    tool("ffmpeg", "-y", "-i", source, *options.split(), path)
+    return path
+
+
+def saved(path, data):
+    path.write_bytes(data)
+    return path
+
+
+def encoded(audio, container, subtype=None, rate=RATE, **settings):
+    file = io.BytesIO()
+    sf.write(file, audio.T, rate, subtype, format=container, **settings)
+    return file.getvalue()
+
+
 def chunk(name, body):
     return name + struct.pack("<I", len(body)) + body + bytes(len(body) % 2)
 
 
-def bext(reference, description=b""):
-    return chunk(b"bext", description.ljust(338, b"\0") + struct.pack("<QH", reference, 1) + bytes(254))
+def bext(reference, description=b"", date=b"", history=b""):
+    fields = description.ljust(320, b"\0") + date.ljust(18, b"\0") + struct.pack("<QH", reference, 1)
+    return chunk(b"bext", fields + bytes(254) + history)
 
 
 def ixml(names=(), family=""):
@@ -66,20 +107,36 @@ def wav_bytes(audio, *, rate=RATE, bits=16, at=None, names=(), family="", size=N
     return b"RIFF" + struct.pack("<I", len(body)) + body
 
 
+# The bits that the header states, and the 32-bit word that holds a 24-bit sample
+S24_LAYOUTS = {
+    "arecord": (24, lambda sample: sample),
+    "arecord, padded with zeros": (24, lambda sample: sample & 0xFFFFFF),
+    "arecord 1.2.14, padded with zeros": (32, lambda sample: sample & 0xFFFFFF),
+    "at the top": (24, lambda sample: sample << 8),
+}
+
+
+def s24_bytes(audio, layout, rate=RATE):
+    bits, word = S24_LAYOUTS[layout]
+    header = bytearray(wav_bytes(audio, rate=rate, bits=32)[:44])
+    header[20], header[34] = 1, bits
+    return bytes(header) + word(np.round(audio.T * 2**23).astype("<i4")).tobytes()
+
+
 def wav(path, audio, **settings):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(wav_bytes(audio, **settings))
     return path
 
 
-def long_wav(path, audio, size, **settings):
-    """A sparse file of about ``size`` bytes that is silent until it ends in ``audio``. Returns its frames."""
+def long_wav(path, audio, size, opening=None, **settings):
+    """A sparse file of about ``size`` bytes, silent from its ``opening`` to ``audio``. Returns its frames."""
     frames = size // (2 * len(audio))
     data = frames * 2 * len(audio)
     header = wav_bytes(audio[:, :0], size=data % 2**32, **settings)
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("wb") as file:
-        file.write(header)
+        file.write(header + (b"" if opening is None else wav_bytes(opening)[44:]))
         file.seek(len(header) + data - 2 * audio.size)
         file.write(wav_bytes(audio)[-2 * audio.size :])
     return frames
@@ -88,6 +145,10 @@ def long_wav(path, audio, size, **settings):
 def layout(*paths, grouping="auto"):
     """Each take's name, with the names of its tracks."""
     return {take.name: [track.name for track in take.tracks] for take in find_takes(paths, grouping)}
+
+
+def files_of(*paths):
+    return {take.name: [file.path.name for file in take.files] for take in find_takes(paths)}
 
 
 def load(*paths):

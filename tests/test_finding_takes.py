@@ -7,7 +7,7 @@ import pytest
 import soundfile as sf
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from recorders import NOON, RATE, layout, load, long_wav, noise, run, wav
+from recorders import NOON, RATE, files_of, layout, load, long_wav, noise, run, sound, wav
 
 from separator.audio.takes.finding import find_takes
 from separator.audio.takes.reader import open_take
@@ -16,10 +16,6 @@ from separator.errors import InputError
 
 def tracks(folder, names, frames=2000, channels=1, **settings):
     return [wav(folder / name, noise(channels, frames, seed), **settings) for seed, name in enumerate(names)]
-
-
-def files_of(*paths):
-    return {take.name: [file.path.name for file in take.files] for take in find_takes(paths)}
 
 
 def test_zoom_f8_take_folders(tmp_path):
@@ -83,7 +79,7 @@ def test_sound_devices_poly_takes_and_their_mono_copies(tmp_path, family):
     for i, channel in enumerate(noise(2, seed=1), 1):
         wav(tmp_path / f"A101_1_{i}.WAV", channel, at=NOON + 2004, family=family.format(1))
     assert files_of(tmp_path) == {"A101_1": ["A101_1.WAV"], "A101_2": ["A101_2.WAV"]}
-    assert "A101_1_1.WAV, A101_1_2.WAV are copies" in find_takes([tmp_path])[0].warnings[0]
+    assert "A101_1_1.WAV and A101_1_2.WAV are copies" in find_takes([tmp_path])[0].warnings[0]
 
 
 def test_mono_files_that_only_look_like_copies_are_kept(tmp_path):
@@ -128,7 +124,7 @@ def test_when_one_file_reaches_2_gb_all_of_its_take_continue(tmp_path):
 
 
 def test_parts_that_follow_on_the_very_sample_are_joined(tmp_path):
-    audio, last = noise(4), 24 * 3600 * RATE - 1000
+    audio, last = sound(4), 24 * 3600 * RATE - 1000
     wav(tmp_path / "gig_1.wav", audio[:, :1200], at=last)
     wav(tmp_path / "gig_2.wav", audio[:, 1200:], at=200)
     np.testing.assert_array_equal(load(tmp_path)[0], audio)
@@ -219,16 +215,16 @@ def test_poly_files_and_numbered_stereo_files_are_takes(tmp_path):
 
 
 def test_a_doubtful_grouping_is_said_with_the_way_to_settle_it(tmp_path):
-    tracks(tmp_path / "in", ["Drums.wav", "Keys.wav"], channels=2)
+    tracks(tmp_path / "in", ["Blue.wav", "Red.wav"], channels=2)
     result = run("separate", tmp_path / "in", "-o", tmp_path / "out", "--dry-run")
     assert result.exit_code == 0
-    assert "Drums: 2 channels" in result.stdout
+    assert "Blue: 2 channels" in result.stdout
     assert "--takes folder" in result.stderr
     assert not (tmp_path / "out").exists()
-    assert layout(tmp_path / "in", grouping="folder") == {"in": ["Drums", "Keys"]}
+    assert layout(tmp_path / "in", grouping="folder") == {"in": ["Blue", "Red"]}
     wav(tmp_path / "in" / "Vocal.wav", noise(1))
-    assert layout(tmp_path / "in") == {"in": ["Drums", "Keys", "Vocal"]}
-    assert list(layout(tmp_path / "in", grouping="file")) == ["Drums", "Keys", "Vocal"]
+    assert layout(tmp_path / "in") == {"in": ["Blue", "Red", "Vocal"]}
+    assert list(layout(tmp_path / "in", grouping="file")) == ["Blue", "Red", "Vocal"]
 
 
 def test_a_take_with_an_unreadable_track_fails_and_its_neighbours_do_not(tmp_path):
@@ -256,7 +252,7 @@ def test_tracks_are_aligned_by_time_and_padded_never_cut(tmp_path, origin):
     heard, warnings = load(tmp_path)
     np.testing.assert_array_equal(heard, audio)
     assert "b.wav was aligned" in warnings
-    assert "a.wav ends 0.062 s early" in warnings
+    assert "Each of a.wav and c.wav ends 0.006 to 0.062 s early" in warnings
     assert find_takes([tmp_path])[0].metadata.time_reference == origin
 
 

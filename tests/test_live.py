@@ -1,8 +1,11 @@
 """Saved models at work: `model.stream()`, and `separator apply MODEL -` in a pipe."""
 
+import dataclasses
+import errno
 import io
-import shutil
+import re
 import subprocess
+import sys
 import threading
 from pathlib import Path
 
@@ -11,10 +14,11 @@ import pytest
 import soundfile as sf
 from hypothesis import given
 from hypothesis import strategies as st
-from recorders import COMMAND, chunk, mixture, run, stems_in, wav, wav_bytes
+from recorders import COMMAND, S24_LAYOUTS, chunk, mixture, run, s24_bytes, stems_in, tool, wav, wav_bytes
 
 import separator
 from separator.errors import InputError
+from separator.model.stages import Matrix
 
 STORED = Path(__file__).parent / "stored" / "v1"
 every_model = pytest.mark.parametrize("path", sorted(STORED.glob("*.npz")), ids=lambda path: path.stem)
@@ -90,17 +94,10 @@ def test_max_latency_bounds_the_stream_and_apply_repeats_separate(tmp_path, meth
     ids=["sox", "ffmpeg"],
 )
 def test_it_sits_in_a_pipe_whose_length_nobody_knows(tmp_path, program, model, send, receive):
-    if not shutil.which(program):
-        pytest.skip(f"{program} is not installed")
-    sender = subprocess.run(
-        [program, *send.split()], input=AUDIO.T.tobytes(), capture_output=True, check=True
-    )
-    done = pipe(sender.stdout, model=model)
+    done = pipe(tool(program, *send.split(), input=AUDIO.T.tobytes()), model=model)
     assert (done.returncode, done.stderr) == (0, b"")
     assert done.stdout.startswith(b"RF64")  # either program would cut a plain WAV off, hours into the show
-    subprocess.run(
-        [program, *receive.split()], input=done.stdout, cwd=tmp_path, capture_output=True, check=True
-    )
+    tool(program, *receive.split(), input=done.stdout, cwd=tmp_path)
     assert_offline_result(tmp_path / "out.wav", model)
 
 
@@ -109,6 +106,59 @@ def test_metadata_around_the_audio_is_not_taken_for_sound():
     assert (done.returncode, done.stderr) == (0, b"")
     assert done.stdout.startswith(b"RIFF")
     assert_offline_result(io.BytesIO(done.stdout))
+
+
+def test_the_pipes_in_the_manual_keep_float_audio_past_full_scale(tmp_path):
+    tool("ffmpeg", "-version")
+    manual = (Path(__file__).parents[1] / "docs" / "live.md").read_text(encoding="utf-8")
+    commands = re.findall(r"^.*separator apply model\.npz - .*$", manual, re.MULTILINE)
+    wav(tmp_path / "take.wav", 50 * AUDIO, rate=RATE, bits=32)
+    (tmp_path / "model.npz").write_bytes(MATRIX.read_bytes())
+    assert len(commands) == 2
+    for command in commands:
+        line = command.replace("separator", subprocess.list2cmdline(COMMAND))
+        done = subprocess.run(line, shell=True, cwd=tmp_path, capture_output=True, check=True)
+        stems = sf.read(tmp_path / "stems.wav")[0].T
+        np.testing.assert_allclose(stems, separator.load_model(MATRIX).transform(50 * AUDIO), atol=1e-5)
+        assert stems.max() > 2 and done.stderr.count(b"the stems pass full scale") == 1
+        (tmp_path / "stems.wav").unlink()
+
+
+def test_input_that_was_clipped_on_its_way_is_reported():
+    done = pipe(wav_bytes(np.clip(50 * AUDIO, -1, 1), rate=RATE, bits=32))
+    assert (done.returncode, done.stderr.count(b"stdin: arrives clipped")) == (0, 1)
+
+
+def test_stems_that_overflow_stop_the_pipe_and_are_never_written(tmp_path):
+    model = dataclasses.replace(
+        separator.load_model(MATRIX), stages=(Matrix(np.full((3, 3), 9, np.float32)),)
+    )
+    separator.save_model(model, tmp_path / "loud.npz")
+    done = pipe(wav_bytes(np.sign(AUDIO) * 3e38, rate=RATE, bits=32), model=tmp_path / "loud.npz")
+    assert done.returncode == 1 and re.fullmatch(rb"error: stdin: .*so loud.*\s+", done.stderr)
+    assert np.isfinite(np.frombuffer(done.stdout.partition(b"data")[2][4:], "<f4")).all()
+
+
+@pytest.mark.parametrize("stored", list(S24_LAYOUTS)[1:3])
+def test_arecords_24_bits_in_32_are_read_at_their_level(stored):
+    assert_offline_result(io.BytesIO(pipe(s24_bytes(AUDIO, stored, RATE)).stdout))
+
+
+def test_a_closed_pipe_as_windows_reports_it_ends_the_run_quietly():
+    windows = f"""
+import io
+class Closed(io.FileIO):
+    def write(self, data):
+        raise OSError({errno.EINVAL}, "Invalid argument")
+io.FileIO = Closed
+from separator.cli import main
+main()
+"""
+    data = wav_bytes(AUDIO, rate=RATE)
+    done = subprocess.run(
+        [sys.executable, "-c", windows, "apply", MATRIX, "-"], input=data, capture_output=True
+    )
+    assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
 
 
 def test_stems_come_while_the_input_is_open_and_a_closed_pipe_ends_it_quietly():
@@ -141,6 +191,7 @@ BAD_STREAMS = {
         AUDIO, rate=44100
     ),
     "has 2 channels at 8000 Hz": wav_bytes(AUDIO[:2], rate=RATE),
+    "holds more audio": 2 * wav_bytes(AUDIO, rate=RATE),
     "holds NaN": wav_bytes(AUDIO * np.nan, rate=RATE, bits=32),
     "holds more audio than its header says": wav_bytes(AUDIO, rate=RATE, size=600),
 }

@@ -1,7 +1,5 @@
 """Every format gives the samples that it holds, whatever its header says, or is refused with the cause."""
 
-import io
-import struct
 import tracemalloc
 
 import numpy as np
@@ -9,7 +7,25 @@ import pytest
 import soundfile as sf
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from recorders import NOON, RATE, bext, chunk, ixml, layout, load, long_wav, noise, wav, wav_bytes
+from recorders import (
+    NOON,
+    RATE,
+    S24_LAYOUTS,
+    bext,
+    chunk,
+    encoded,
+    ixml,
+    layout,
+    load,
+    long_wav,
+    noise,
+    s24_bytes,
+    saved,
+    sound,
+    tool,
+    wav,
+    wav_bytes,
+)
 
 from separator.audio.formats.files import probe
 from separator.audio.takes.finding import find_takes
@@ -24,20 +40,8 @@ LOSSLESS = [
     ("WAV", "PCM_24", "BIG"),
     ("AIFF", "PCM_16", "LITTLE"),
     ("CAF", "PCM_24", "LITTLE"),
-    ("CAF", "ALAC_24", "FILE"),
     ("WAV", "ULAW", "FILE"),
 ]
-
-
-def encoded(audio, container, subtype=None, rate=RATE, **settings):
-    file = io.BytesIO()
-    sf.write(file, audio.T, rate, subtype, format=container, **settings)
-    return file.getvalue()
-
-
-def saved(path, data):
-    path.write_bytes(data)
-    return path
 
 
 def swelling(seconds=4):
@@ -56,11 +60,17 @@ def test_each_format_reads_as_libsndfile_reads_it(tmp_path, container, subtype, 
     assert not warnings
 
 
+def test_apple_lossless_is_exact(tmp_path):
+    audio = sound(3) + np.float32(2**-23)
+    np.testing.assert_array_equal(load(saved(tmp_path / "a.caf", encoded(audio, "CAF", "ALAC_24")))[0], audio)
+
+
 @pytest.mark.parametrize("container", ["WAV", "FLAC", "OGG", "MP3"])
 def test_reads_in_any_order_give_the_samples_of_one_whole_read(tmp_path, container):
     path = saved(tmp_path / f"take.{container}", encoded(swelling(), container, rate=44100))
-    with sf.SoundFile(path) as file:
-        whole = file.read(dtype="float32").T
+    whole = load(path)[0]
+    with sf.SoundFile(path) as file:  # another decoder, which rounds the lossy formats in its own way
+        np.testing.assert_allclose(whole, file.read(dtype="float32").T, atol=1e-5)
     with open_take(*find_takes([path])) as recording:
         assert recording.samples == 4 * 44100
         for start in np.random.default_rng(0).integers(0, recording.samples, 40).tolist():
@@ -150,6 +160,88 @@ def test_what_follows_the_audio_is_not_taken_for_audio(tmp_path, after):
     assert not warnings
 
 
+JUNK = {
+    "random": np.random.default_rng(0).bytes(50_001),
+    "text": b"Take 3 was the best, but mind the fridge. " * 99,
+    "a tag of no known kind": b"\x01\x02" + b"<meta name='x'/>" * 500,
+    "zeros and then random": bytes(9000) + np.random.default_rng(0).bytes(9000),
+}
+
+
+@pytest.mark.parametrize("junk", JUNK)
+@pytest.mark.parametrize(
+    ("container", "subtype"),
+    [("WAV", "PCM_16"), ("WAV", "PCM_24"), ("WAV", "FLOAT"), ("RF64", "PCM_32"), ("AIFF", "PCM_24")],
+)
+def test_junk_after_a_whole_file_is_left_out(tmp_path, container, subtype, junk):
+    heard, warnings = load(saved(tmp_path / "take.wav", encoded(sound(2), container, subtype) + JUNK[junk]))
+    np.testing.assert_array_equal(heard, sound(2))
+    assert f"{len(JUNK[junk])} bytes after its audio that are not sound" in warnings
+
+
+def test_space_that_was_set_aside_after_a_whole_file_is_not_audio(tmp_path):
+    heard, warnings = load(saved(tmp_path / "take.wav", wav_bytes(sound(2)) + bytes(2**16)))
+    assert (heard.shape, warnings) == ((2, 2000), "")
+
+
+@pytest.mark.parametrize("bits", [16, 24, 32])
+@pytest.mark.parametrize("gain", [2.0**-9, 1, 4])
+def test_sound_after_a_header_that_was_last_updated_earlier_is_kept(tmp_path, bits, gain):
+    audio = np.round(np.clip(gain * sound(2, 9000), -1, 0.99) * 32768).astype(np.float32) / 32768
+    header = wav_bytes(audio[:, :3000], bits=bits)[:44]  # both of its sizes agree, as in a whole file
+    heard, warnings = load(saved(tmp_path / "take.wav", header + wav_bytes(audio, bits=bits)[44:]))
+    np.testing.assert_array_equal(heard, audio)
+    assert "power cut" in warnings
+
+
+@pytest.mark.parametrize("container", ["WAV", "AIFF", "W64", "FLAC"])
+def test_lossless_files_put_end_to_end_are_read_whole(tmp_path, container):
+    audio = sound(1, 9000)
+    data = b"".join(encoded(part, container, "PCM_24") for part in np.split(audio, [1002, 5000], axis=1))
+    heard, warnings = load(saved(tmp_path / "take.wav", data))
+    np.testing.assert_array_equal(heard, audio)
+    assert not warnings
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "sox -t f32 -r 16000 -c 3 - -b 24 -e signed -t wav -",
+        "sox -t f32 -r 16000 -c 3 - -t wav -",
+        "sox -t f32 -r 16000 -c 3 - -b 24 -e signed -t aiff -",
+        "ffmpeg -f f32le -ar 16000 -ac 3 -i - -f wav -",
+        "ffmpeg -f f32le -ar 16000 -ac 3 -i - -c:a pcm_s24le -rf64 always -f wav -",
+        "ffmpeg -f f32le -ar 16000 -ac 3 -i - -f w64 -",
+        "ffmpeg -f f32le -ar 16000 -ac 3 -i - -f caf -",
+    ],
+)
+def test_a_file_saved_from_a_pipe_is_whole_and_not_called_damaged(tmp_path, command):
+    heard, warnings = load(saved(tmp_path / "take.wav", tool(*command.split(), input=sound(3).T.tobytes())))
+    np.testing.assert_array_equal(heard, sound(3))
+    assert not warnings
+
+
+@pytest.mark.parametrize("size", [0x7FFFEFFC, 0x7FFFFFFF, 2**31, 2**32 - 1, 2**32 - 37])
+def test_a_size_that_means_unknown_is_no_damage(tmp_path, size):
+    heard, warnings = load(wav(tmp_path / "take.wav", sound(3), size=size))
+    np.testing.assert_array_equal(heard, sound(3))
+    assert not warnings
+
+
+@pytest.mark.parametrize("stored", S24_LAYOUTS)
+def test_24_bits_in_32_are_read_at_their_level_from_either_end(tmp_path, stored):
+    audio = np.hstack([np.zeros((2, 3000), np.float32), sound(2) + np.float32(2**-23)])
+    heard, warnings = load(saved(tmp_path / "take.wav", s24_bytes(audio, stored)))
+    np.testing.assert_array_equal(heard, audio)
+    assert not warnings
+
+
+def test_a_faint_32_bit_file_is_not_amplified_and_the_doubt_is_named(tmp_path):
+    heard, warnings = load(saved(tmp_path / "take.wav", encoded(sound(2) / 1024, "WAV", "PCM_32")))
+    np.testing.assert_array_equal(heard, sound(2) / 1024)
+    assert "arecord -f S24_LE" in warnings
+
+
 def test_a_truncated_wav_is_read_with_a_warning(tmp_path):
     heard, warnings = load(saved(tmp_path / "take.wav", wav_bytes(noise(2))[:-1001]))
     np.testing.assert_array_equal(heard, noise(2)[:, :-251])
@@ -190,6 +282,32 @@ def test_metadata_survives_odd_text_and_a_missing_track_list(tmp_path):
     assert layout(late) == {"b": ["歌", "R&B <1>", "Track 3"]}
 
 
+TRACK_XML = (
+    '<?xml version="1.0" encoding="{}"?><BWFXML><SCENE>4</SCENE><TRACK_LIST><TRACK><NAME>Zoë</NAME></TRACK>'
+    "<TRACK><NAME><![CDATA[R&B <1> &amp;]]></NAME></TRACK><TRACK><NAME>Bob & Co</NAME></TRACK></TRACK_LIST>"
+)
+
+
+@pytest.mark.parametrize("encoding", ["UTF-8", "UTF-8-sig", "UTF-16", "UTF-16-LE", "UTF-16-BE", "ISO-8859-1"])
+def test_track_names_are_read_from_ixml_in_any_encoding(tmp_path, encoding):
+    xml = chunk(b"iXML", TRACK_XML.format(encoding).encode(encoding) + bytes(99))
+    assert layout(wav(tmp_path / "a.wav", noise(3), before=xml)) == {
+        "a": ["Zoë", "R&B <1> &amp;", "Bob & Co"]
+    }
+
+
+@pytest.mark.parametrize(
+    ("lines", "names"),
+    [
+        (b"sTAKE=1\r\nsTRK1=Boom\r\nsTRK2=Ann\r\nsTRK3=Bob\r\n", ["Boom", "Ann", "Bob"]),
+        (b"zTRK3=Boom\r\nzTRK5=Ann\r\nzTRK6=Bob", ["Boom", "Ann", "Bob"]),
+        (b"sTRK2=Ann\r\n", ["Track 1", "Ann", "Track 3"]),
+    ],
+)
+def test_track_names_are_read_from_the_bext_description(tmp_path, lines, names):
+    assert layout(wav(tmp_path / "a.wav", noise(3), before=bext(NOON, lines))) == {"a": names}
+
+
 def test_a_flac_keeps_the_time_reference_of_its_broadcast_wave(tmp_path):
     with sf.SoundFile(tmp_path / "a.flac", "w", RATE, 1) as file:
         file.comment = "abcdefg1234"
@@ -198,24 +316,17 @@ def test_a_flac_keeps_the_time_reference_of_its_broadcast_wave(tmp_path):
     assert probe(saved(tmp_path / "a.flac", data)).metadata.time_reference == 1234
 
 
-def flac_of(bits):
-    data = bytearray(encoded(noise(2), "FLAC"))
-    data[20:22] = struct.pack(">H", int.from_bytes(data[20:22]) & ~0x1F0 | (bits - 1) << 4)
-    return bytes(data)
-
-
 @pytest.mark.parametrize(
     ("name", "data", "cause"),
     [
-        ("a.m4a", b"\0\0\0\x20ftypM4A " + bytes(100), "M4A.*ffmpeg"),
-        ("a.wav", b"\0\0\0\x20ftypM4A " + bytes(100), "M4A.*ffmpeg"),
+        ("a.m4a", b"\0\0\0\x20ftypM4A " + bytes(100), "MP4 or MOV file that is damaged"),
+        ("a.wav", b"\0\0\0\x20ftypM4A " + bytes(100), "MP4 or MOV file that is damaged"),
         ("a.wav", b"", "is empty"),
         ("._a.wav", b"\x00\x05\x16\x07" + bytes(100), "macOS resource file"),
         ("a.wav", b"Dear diary" * 20, "not audio"),
         ("a.wav", wav_bytes(noise(2))[:30], "header is damaged"),
         ("a.wav", wav_bytes(noise(2, 0)), "holds no audio"),
-        ("a.flac", flac_of(12), "12-bit FLAC.*ffmpeg"),
-        ("a.flac", flac_of(20), "20-bit FLAC.*ffmpeg"),
+        ("a.wav", wav_bytes(noise(2)) + wav_bytes(noise(3)), "different formats end to end"),
         ("a.wav", wav_bytes(noise(65, 10)), "65 channels, and the limit is 64"),
         ("a.wav", wav_bytes(noise(2, 10), rate=768000), "768000 Hz"),
     ],

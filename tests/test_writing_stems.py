@@ -4,16 +4,31 @@ import dataclasses
 import struct
 from contextlib import ExitStack
 
+import av
 import numpy as np
 import pytest
 import soundfile as sf
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
-from recorders import NOON, RATE, load, mixture, record_in, run, separate, snapshot, stems_in, wav
+from recorders import (
+    NOON,
+    RATE,
+    bext,
+    chunk,
+    load,
+    mixture,
+    record_in,
+    run,
+    separate,
+    snapshot,
+    stems_in,
+    wav,
+)
 from wavinfo import WavInfoReader
 
-from separator.audio.formats.metadata import Metadata
+from separator.audio.formats.files import probe
+from separator.audio.formats.metadata import Marker, Metadata
 from separator.audio.formats.writer import Form, WavWriter, wav_header
 from separator.model import Model
 from separator.model.stages import Matrix
@@ -48,6 +63,79 @@ def test_stems_are_the_models_output_in_float_with_the_takes_time_and_names(tmp_
         assert about.bext.time_reference == 2**32 + NOON
         assert [track.name for track in about.ixml.track_list] == [name]
         assert path.read_bytes().index(b"bext") < path.read_bytes().index(b"data")
+
+
+SLATE = chunk(
+    b"iXML",
+    b"<BWFXML><SPEED><NOTE>fast</NOTE><TIMECODE_RATE>24000/1001</TIMECODE_RATE>"
+    b"<TIMECODE_FLAG>NDF</TIMECODE_FLAG>"
+    b"<TIMESTAMP_SAMPLE_RATE>%d</TIMESTAMP_SAMPLE_RATE></SPEED><PROJECT>Tom &amp; Co</PROJECT>"
+    b"<SCENE>12A</SCENE><TAKE>003</TAKE><TAPE>18Y12M31</TAPE><NOTE>plane</NOTE></BWFXML>"
+    % (RATE + RATE // 1000),
+)
+
+
+def cues(*markers):
+    points = b"".join(struct.pack("<II4sIII", i, 0, b"data", 0, 0, at) for i, (at, _) in enumerate(markers))
+    labels = b"".join(
+        chunk(b"labl", struct.pack("<I", i) + label.encode() + b"\0") for i, (_, label) in enumerate(markers)
+    )
+    region = chunk(b"ltxt", struct.pack("<II4s8x", 0, 500, b"rgn "))
+    return chunk(b"cue ", struct.pack("<I", len(markers)) + points) + chunk(
+        b"LIST", b"adtl" + labels + region
+    )
+
+
+def slated_take(path):
+    description = b"sSCENE=12A\r\nsTRK1=Boom\r\nsTRK2=Ann\r\nsNOTE=caf\xc3\xa9\r\n"
+    head = bext(NOON, description, b"2024-05-0612:00:00") + SLATE
+    return wav(path, mixture(), before=head, after=cues((1600, "Verse"), (8000, "Припев")))
+
+
+def test_stems_carry_the_slate_the_description_and_the_markers(tmp_path):
+    folder, _ = apply_matrix(tmp_path, slated_take(tmp_path / "take.wav"), np.eye(2))
+    about = WavInfoReader(folder / "02-Ann.wav", info_encoding="utf-8", bext_encoding="utf-8")
+    xml = about.ixml
+    assert (xml.project, xml.scene, xml.take, xml.tape) == ("Tom & Co", "12A", "003", "18Y12M31")
+    fields = ["NOTE", "SPEED/TIMECODE_RATE", "SPEED/TIMECODE_FLAG", "SPEED/TIMESTAMP_SAMPLE_RATE"]
+    assert [xml.parsed.findtext(field) for field in fields] == ["plane", "24000/1001", "NDF", "16016"]
+    assert about.bext.description == "sSCENE=12A\r\nsTRK1=Ann\r\nsNOTE=café\r\n"
+    assert (about.bext.time_reference, about.bext.originator_date) == (NOON, "2024-05-06")
+    assert list(about.cues.each_cue()) == [(1, 1600), (2, 8000)]
+    assert (about.cues.label_and_note(2)[0], about.cues.range(1)) == ("Припев", 500)
+    np.testing.assert_array_equal(stems_in(folder), mixture())
+
+
+def test_flac_stems_carry_them_as_comments(tmp_path):
+    folder, _ = apply_matrix(tmp_path, slated_take(tmp_path / "take.wav"), np.eye(2), "--format", "flac")
+    with av.open(folder / "02-Ann.flac") as file:
+        assert {"SCENE": "12A", "TAKE": "003", "TIMECODE_RATE": "24000/1001"}.items() <= file.metadata.items()
+        assert [chapter["metadata"]["title"] for chapter in file.chapters()] == ["Verse", "Припев"]
+    again = probe(folder / "02-Ann.flac").metadata
+    assert (again.time_reference, again.date) == (NOON, b"2024-05-0612:00:00")
+    assert again.markers == (Marker(1600, label="Verse"), Marker(8000, label="Припев"))
+
+
+def test_markers_move_with_their_files_and_are_not_doubled(tmp_path):
+    audio = mixture()
+    wav(tmp_path / "song" / "a.wav", audio[0], at=NOON, after=cues((1000, "both")))
+    wav(
+        tmp_path / "song" / "b.wav",
+        audio[1, ::2],
+        rate=RATE // 2,
+        at=NOON // 2 + 200,
+        after=cues((300, "both"), (900, "b")),
+    )
+    folder, _ = apply_matrix(tmp_path, tmp_path / "song", np.eye(2))
+    markers = probe(folder / "01-a.wav").metadata.markers
+    assert [(marker.position, marker.label) for marker in markers] == [(1000, "both"), (2200, "b")]
+
+
+def test_a_stamp_that_counts_at_an_earlier_files_rate_keeps_its_time(tmp_path):
+    speed = b"<SPEED><TIMESTAMP_SAMPLE_RATE>48000</TIMESTAMP_SAMPLE_RATE></SPEED>"
+    take = wav(tmp_path / "take.wav", mixture(), before=bext(3 * NOON) + chunk(b"iXML", speed))
+    folder, _ = apply_matrix(tmp_path, take, np.eye(2))
+    assert WavInfoReader(min(folder.glob("*.wav"))).bext.time_reference == NOON
 
 
 def test_a_take_of_many_blocks_is_written_in_order(tmp_path, monkeypatch):

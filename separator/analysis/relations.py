@@ -44,7 +44,7 @@ def sharing(summary: Covariance, others: list[int], channel: int) -> Sharing:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Grouping:
+class ChannelGroups:
     """Channels by the varimax factor on which they load most."""
 
     scree: np.ndarray  # each principal component's share of the channels, at equal levels
@@ -59,16 +59,16 @@ def _activity(scores: np.ndarray, rate: int) -> float:
     return float(np.mean(powers > _SOUNDING * np.quantile(powers, 0.99)))
 
 
-def grouping(excerpt: Excerpt, summary: Covariance, live: list[int]) -> Grouping:
+def grouping(excerpt: Excerpt, summary: Covariance, live: list[int]) -> ChannelGroups:
     if not live:
-        return Grouping(scree=np.zeros(0), groups=[], activity=[], correlations=[])
+        return ChannelGroups(scree=np.zeros(0), groups=[], activity=[], correlations=[])
     components = pca(Covariance(correlation(summary.select(live)), summary.samples))
     found = factor_analysis(summary.select(live), int(np.sum(components.variances > _FACTOR)), method="pca")
     strongest = np.abs(found.loadings).argmax(axis=1)
     factors = list(dict.fromkeys(strongest.tolist()))
     groups = [np.compress(strongest == factor, live).tolist() for factor in factors]
     scores = found.scores(excerpt.select(live).audio)
-    return Grouping(
+    return ChannelGroups(
         scree=components.variance_explained,
         groups=groups,
         activity=[_activity(scores[factor], excerpt.rate) for factor in factors],

@@ -9,8 +9,8 @@ import numpy as np
 from separator.audio.formats.files import FileError, reading
 from separator.audio.recording import BLOCK_VALUES, Recording, channel_count
 from separator.audio.takes.finding import Take, find_takes, is_audio
+from separator.audio.takes.names import natural
 from separator.audio.takes.reader import open_take
-from separator.audio.takes.timeline import natural
 from separator.dsp.threads import spans
 from separator.errors import InputError, UsageError
 from separator.evaluation.metrics import TAPS, Scores, evaluate_blocks

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from separator.audio.takes.timeline import natural
+from separator.audio.takes.names import natural
 from separator.errors import InputError, OutputError
 from separator.report import findings
 from separator.report.pages import write_page

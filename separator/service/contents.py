@@ -3,12 +3,14 @@
 import os
 import struct
 from collections.abc import Hashable, Iterable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Literal
 
+from separator.audio.formats.flac import HEADER_BYTES, open_whole_flac, read_flac_header
 from separator.audio.formats.writer import file_digest
 from separator.audio.takes.finding import is_audio
-from separator.audio.takes.timeline import fold
+from separator.audio.takes.names import fold
 from separator.errors import InputError, OutputError
 from separator.model.storage import load_model
 from separator.report.record import ASSETS_NAME, MODEL_NAME, PAGE_NAME, RECORD_NAME, TakeRecord, read_record
@@ -85,13 +87,10 @@ def _is_damaged(path: Path, name: str, head: bytes, digest: str) -> bool:
 
 
 def _flac_is_whole(path: Path) -> bool:
-    from separator.audio.formats.compressed import open_compressed, seeks_exactly
-
-    try:
-        with open_compressed(path) as (sound, frames):
-            return not frames or seeks_exactly(sound, frames)  # one saved from a pipe states no length
-    except InputError:
-        return False
+    with path.open("rb") as file, ExitStack() as stack:
+        if header := read_flac_header(file):
+            return open_whole_flac(path, header.frames, stack) is not None
+        return path.stat().st_size > HEADER_BYTES  # one saved from a pipe states no length
 
 
 def _record_to_replace(folder: Path) -> TakeRecord | None:

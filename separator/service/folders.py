@@ -8,7 +8,8 @@ from itertools import count
 from pathlib import Path, PurePosixPath
 
 from separator.audio.takes.finding import is_audio
-from separator.audio.takes.timeline import Take, fold
+from separator.audio.takes.names import fold
+from separator.audio.takes.timeline import Take
 from separator.report.record import MODEL_NAME, RECORD_NAME
 from separator.service.contents import earlier_record, identity
 from separator.service.provenance import STATE_NAME, Provenance

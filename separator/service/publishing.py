@@ -19,7 +19,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from separator.audio.takes.timeline import fold
+from separator.audio.takes.names import fold
 from separator.errors import OutputError
 from separator.report.record import RECORD_NAME
 from separator.service.contents import (

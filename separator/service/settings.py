@@ -71,7 +71,7 @@ def _channels(text: str, tracks: "Sequence[Track]") -> tuple[int, ...]:
 
 
 def _named(word: str, tracks: "Sequence[Track]") -> Sequence[int]:
-    from separator.audio.takes.timeline import fold
+    from separator.audio.takes.names import fold
 
     count = sum(len(track.channels) for track in tracks)
     if numbers := re.fullmatch(r"(\d{1,6})(?: *- *(\d{1,6}))?", word):

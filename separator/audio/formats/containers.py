@@ -1,7 +1,7 @@
 """Where the audio and metadata lie in WAV (RIFF, RIFX, RF64, BW64), W64, AIFF and CAF files.
 
-A stated size is believed only if the file ends there or more chunks follow, because a recorder that loses
-power leaves it at zero or stale, and some programs let it wrap at 4 GiB.
+A stated size is believed unless more sound follows it, because a recorder that loses power leaves it at zero
+or stale, and some programs let it wrap at 4 GiB.
 """
 
 import os
@@ -11,15 +11,23 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import BinaryIO, Literal
 
-from separator.audio.formats.pcm import Encoding
+from separator.audio.formats.pcm import Encoding, is_sound, justified, may_be_low
 from separator.errors import InputError
 
 _MOST_CHUNKS = 4096
 _MOST_METADATA = 2**20  # bytes read of any chunk but the audio
 _SLACK = 1024  # stray bytes at a file's end, such as padding or an ID3v1 tag, that are not audio
-_KEPT = (b"fmt ", b"ds64", b"COMM", b"desc", b"bext", b"iXML")
+_GLIMPSES, _GLIMPSE_FRAMES = 16, 1024  # how much of a stretch of audio is looked at to judge it
+_ARECORD_HEADER = 44  # bytes
+_KEPT = (b"fmt ", b"ds64", b"COMM", b"desc", b"bext", b"iXML", b"cue ", b"adtl", b"MARK")
 _NAME = re.compile(rb"[ -~]{4}")
 _AFTER_AUDIO = re.compile(rb"LIST|iXML|bext|cue |JUNK|id3 |ID3[ \x02-\x04]|APET|axml|_PMX|COMM|MARK|ANNO")
+
+# Programs that write to a pipe cannot know a length, and state one of these: sox in AIFF, GStreamer, sox in
+# WAV, arecord (two), and ffmpeg. Some take off their header, or round down to a whole frame.
+_PLACEHOLDERS = (0x7F000000, 0x7FFF0000, 0x7FFFF000, 0x7FFFFF00, 2**31, 2**32)
+_PLACEHOLDER_SLACK = 512
+ENDLESS = 2**40  # bytes or frames: a length that no recording reaches
 
 
 @dataclass(frozen=True)
@@ -56,9 +64,21 @@ class Container:
     channels: int
     encoding: Encoding | None  # None if the audio is compressed
     offset: int  # of the audio, in bytes
-    size: int
-    damage: Literal["stale", "truncated"] | None
+    size: int  # of the audio that is there
+    stated: int | None  # the size by the header, or None if its writer could not know it
+    stray: int  # bytes after the audio that are neither sound nor metadata
+    faint: bool  # whether its 32-bit samples might be 24-bit ones that are 48 dB louder
+    following: int | None  # the offset of another file that was joined to the end of this one
     chunks: dict[bytes, bytes] = field(repr=False)
+
+
+def _dialect(magic: bytes) -> _Dialect | None:
+    return next((d for pattern, d in _DIALECTS.items() if re.match(pattern, magic, re.DOTALL)), None)
+
+
+def starts_a_file(data: bytes) -> bool:
+    """Whether these bytes, 40 or more, are the start of one of the containers."""
+    return _dialect(data) is not None
 
 
 class _Walker:
@@ -75,6 +95,8 @@ class _Walker:
         """Name, start and size of the chunk after one that ends here, with its padding or without."""
         for offset in (end + -end % self._dialect.align, end):
             header = self.read(offset, self._header.size)
+            if starts_a_file(self.read(offset, 40)):
+                break
             if len(header) == self._header.size and _NAME.match(header):
                 name, size = self._header.unpack(header)
                 return name, offset + self._header.size, max(0, size - self._dialect.counted)
@@ -92,57 +114,97 @@ class _Walker:
         ends = [end, *(start + size for _, start, size in self.chunks(end))]
         return any(abs(self.length - stop) < 8 for stop in ends)
 
-    def audio_size(self, start: int, stated: int) -> int:
-        """The true size of the audio chunk."""
-        available = self.length - start
-        for size in range(stated, available + 1, 2**32)[:1024]:
-            after = self.read(start + size, 5)
-            if (
-                (size and available - size < _SLACK)
-                or _AFTER_AUDIO.search(after)
-                or self.chunks_run_out(start + size)
-            ):
-                return size
+    def following(self, end: int) -> int | None:
+        """Where another file starts, if the chunks from here lead to one."""
+        last = [end, *(start + size for _, start, size in self.chunks(end))][-1]
+        places = (last + -last % self._dialect.align, last)
+        return next((place for place in places if starts_a_file(self.read(place, 40))), None)
+
+    def glimpses(self, start: int, stop: int, frame: int) -> list[bytes]:
+        """Stretches of whole frames from all over these bytes, without those that are digital silence."""
+        frames = (stop - start) // frame
+        size = min(frames, _GLIMPSE_FRAMES)
+        firsts = sorted({(frames - size) * i // (_GLIMPSES - 1) for i in range(_GLIMPSES)})
+        return [data for first in firsts if any(data := self.read(start + first * frame, size * frame))]
+
+    def ends_at(self, end: int) -> bool:
+        """Whether what follows shows that the audio ends here."""
+        known = _AFTER_AUDIO.search(self.read(end, 5))
+        return bool(known) or self.chunks_run_out(end) or self.following(end) is not None
+
+    def last_chunks(self, start: int) -> int:
+        """Where the chunks that end the file begin, when no size leads to them."""
         tail = max(start, self.length - _MOST_METADATA)
-        for match, _ in zip(_AFTER_AUDIO.finditer(self.read(tail, available)), range(16), strict=False):
+        for match, _ in zip(_AFTER_AUDIO.finditer(self.read(tail, _MOST_METADATA)), range(16), strict=False):
             if self.chunks_run_out(tail + match.start()):
-                return tail + match.start() - start
-        return available
+                return tail + match.start()
+        return self.length
 
 
-def read_container(file: BinaryIO) -> Container | None:
-    """The layout of a file, or None if it is none of these containers. Damage raises `InputError`."""
-    file.seek(0)
-    magic = file.read(40)
-    dialect = next((d for pattern, d in _DIALECTS.items() if re.match(pattern, magic, re.DOTALL)), None)
-    if dialect is None:
+def read_container(file: BinaryIO, at: int = 0) -> Container | None:
+    """The layout of the file that starts ``at``, or None if it is none of these containers.
+
+    Damage raises `InputError`.
+    """
+    file.seek(at)
+    if (dialect := _dialect(file.read(40))) is None:
         return None
     try:
-        return _read(_Walker(file, dialect), dialect)
+        return _read(_Walker(file, dialect), dialect, at)
     except (struct.error, ValueError, OverflowError, KeyError) as error:
         raise InputError("its header is damaged or cut short; copy it from the recorder again") from error
 
 
-def _read(walker: _Walker, dialect: _Dialect) -> Container:
+def _is_placeholder(size: int, *, by_ffmpeg: bool) -> bool:
+    """Whether a stated size means "unknown". Zero does from ffmpeg; from a recorder it means a power cut."""
+    near = any(abs(size - mark) <= _PLACEHOLDER_SLACK for mark in _PLACEHOLDERS)
+    return near or size >= ENDLESS or (not size and by_ffmpeg)
+
+
+def _audio_end(
+    walker: _Walker, start: int, stated: int | None, encoding: Encoding | None, channels: int
+) -> tuple[int, int]:
+    """Where the audio that begins at ``start`` truly ends, and how many stray bytes follow it."""
+    ends = range(0) if stated is None else range(start + stated, walker.length + 1, 2**32)[:1024]
+    for end in ends:
+        if (end > start and walker.length - end < _SLACK) or walker.ends_at(end):
+            return end, 0
+    last = walker.last_chunks(start)
+    if stated and ends and encoding and ends[-1] < last:
+        frame = channels * encoding.width
+        before = walker.glimpses(start, ends[-1], frame)
+        after = walker.glimpses(ends[-1] + (start - ends[-1]) % frame, last, frame)
+        if not after:
+            return ends[-1], 0
+        sound = [is_sound(data, encoding, channels) for data in after]
+        # Noise at full scale is no more orderly than stray data, so nothing is dropped from the end of it.
+        telling = not before or is_sound(before[-1], encoding, channels)
+        if telling and not sound[0] and 2 * sum(sound) < len(sound):
+            return ends[-1], last - ends[-1]
+    return last, 0
+
+
+def _read(walker: _Walker, dialect: _Dialect, at: int) -> Container:
     chunks: dict[bytes, bytes] = {}
 
     def keep_until_audio(end: int) -> tuple[int, int] | None:
         for name, start, size in walker.chunks(end):
             if name == dialect.audio:
                 return start, size
+            if name.upper() == b"LIST":  # named after its kind
+                name, start, size = walker.read(start, 4), start + 4, max(size - 4, 0)
             name = b"iXML" if name == b"ixml" else name
             if name in _KEPT and name not in chunks:
                 chunks[name] = walker.read(start, size)
         return None
 
-    if (audio := keep_until_audio(dialect.first)) is None:
+    if (audio := keep_until_audio(at + dialect.first)) is None:
         raise ValueError("no audio chunk")
-    start, stated = audio
-    if stated == 2**32 - 1 and b"ds64" in chunks:
-        (stated,) = struct.unpack_from("<Q", chunks[b"ds64"], 8)
-    size = walker.audio_size(start, stated)
-    keep_until_audio(start + size)
-
+    start, size = audio
+    if size == 2**32 - 1 and b"ds64" in chunks:
+        (size,) = struct.unpack_from("<Q", chunks[b"ds64"], 8)
+    if not chunks.keys() & {b"fmt ", b"COMM", b"desc"}:  # the format may follow the audio
+        keep_until_audio(start + size)
     if dialect.audio == b"SSND":
         rate, channels, encoding = _aiff_format(chunks[b"COMM"])
         skip = 8 + int.from_bytes(walker.read(start, 4))
@@ -154,11 +216,28 @@ def _read(walker: _Walker, dialect: _Dialect) -> Container:
         skip = 0
     if channels < 1 or (encoding and not encoding.known):
         raise ValueError("no such sample format")
-    streamed = stated in (0x7FFFF000, 2**32 - 1) or stated > 2**62  # how writers to a pipe say "unknown"
-    damage: Literal["stale", "truncated"] = "stale" if size > stated else "truncated"
-    sound = streamed or size == stated
+    unknown = _is_placeholder(size, by_ffmpeg=b"Lavf" in walker.read(at, start - at))
+    start, stated = start + skip, max(size - skip, 0)
+    # A placeholder is the true size if chunks follow it.
+    unknown = unknown and not (stated and start + stated <= walker.length and walker.ends_at(start + stated))
+    end, stray = _audio_end(walker, start, None if unknown else stated, encoding, channels)
+    keep_until_audio(end)
+    faint = False
+    if encoding and (encoding.kind, encoding.width) == ("i", 4):
+        data = b"".join(walker.glimpses(start, max(end, start), 4 * channels))
+        encoding = justified(encoding, data)
+        faint = start - at == _ARECORD_HEADER and may_be_low(encoding, data)
     return Container(
-        round(rate), channels, encoding, start + skip, max(0, size - skip), None if sound else damage, chunks
+        rate=round(rate),
+        channels=channels,
+        encoding=encoding,
+        offset=start,
+        size=max(end - start, 0),
+        stated=None if unknown else stated,
+        stray=stray,
+        faint=faint,
+        following=walker.following(end),
+        chunks=chunks,
     )
 
 
@@ -167,9 +246,12 @@ def _wave_format(chunk: bytes, order: Literal["<", ">"]) -> tuple[float, int, En
     if tag == 0xFFFE:
         (tag,) = struct.unpack_from(f"{order}I", chunk, 24)
     width = -(-bits // 8)
-    if (bits, frame) == (24, 4 * channels):
-        width = 4
-    kinds = {1: Encoding("u" if width == 1 else "i", width, order), 3: Encoding("f", width, order)}
+    low = (bits, frame) == (24, 4 * channels)
+    width = 4 if low else width
+    kinds = {
+        1: Encoding("u" if width == 1 else "i", width, order, low and order == "<"),
+        3: Encoding("f", width, order),
+    }
     if tag in kinds and frame != width * channels:
         raise ValueError("the frame size contradicts the sample size")
     return rate, channels, kinds.get(tag)

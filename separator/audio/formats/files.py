@@ -5,22 +5,27 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from stat import S_ISREG
+from typing import TYPE_CHECKING, Any, BinaryIO
 
-from separator.audio.formats.containers import read_container
-from separator.audio.formats.metadata import Metadata, read_metadata, read_vorbis_comments
+from separator.audio.formats.broadcast import read_chunks
+from separator.audio.formats.containers import Container, read_container
+from separator.audio.formats.flac import read_flac_header
+from separator.audio.formats.metadata import Metadata
 from separator.audio.formats.pcm import Encoding
+from separator.audio.formats.tags import read_tags, source_rate
 from separator.audio.limits import check_limits
 from separator.errors import InputError
 
-_DAMAGE = {
-    "stale": "is longer than its header says, as after a power cut or past 4 GiB; all {:.1f} s were read",
-    "truncated": "ends sooner than its header says; the {:.1f} s that it holds were read",
-    "undecodable": "is damaged or cut short; only {:.1f} s could be read",
-}
+if TYPE_CHECKING:
+    from separator.audio.formats.media import Media
 
 
 class FileError(InputError):
     """An `InputError` that already names its file."""
+
+
+class SilentVideoError(InputError):
+    """A video or picture without sound, which is no loss if it is passed over."""
 
 
 @contextmanager
@@ -46,24 +51,84 @@ def reading(path: Path) -> Iterator[None]:
             raise InputError(f"cannot be read: {error.strerror}") from error
 
 
-def damage_warning(path: Path, damage: str, seconds: float) -> str:
-    return f"{path.name} {_DAMAGE[damage].format(seconds)}."
-
-
 @dataclass(frozen=True, kw_only=True)
 class AudioFile:
-    """A readable file."""
+    """A readable file: uncompressed if it has an ``encoding``, else ``media`` or FLAC."""
 
     path: Path
     size: int  # bytes
     modified: int  # nanoseconds
     rate: int
     channels: int
-    frames: int  # of compressed audio, as its header states them, or 0
+    frames: int  # of compressed audio, by its headers
     metadata: Metadata
-    encoding: Encoding | None = None  # None if the audio is compressed
-    offset: int = 0  # of the first sample, in bytes
-    warnings: tuple[str, ...] = ()
+    encoding: Encoding | None = None
+    extents: tuple[tuple[int, int], ...] = ()  # the offset in bytes and the frames of each run of samples
+    media: "Media | None" = None
+    warnings: tuple[str, ...] = ()  # each follows the file's name
+
+
+def _uncompressed(file: BinaryIO, first: Container, encoding: Encoding) -> dict[str, Any]:
+    """The fields of an uncompressed file, with any others of its format that were joined to its end."""
+    parts, warnings = [first], []
+    while (at := parts[-1].following) and (part := read_container(file, at)):
+        if (part.rate, part.channels, part.encoding) != (first.rate, first.channels, encoding):
+            raise InputError("holds recordings of different formats end to end; use the files it was made of")
+        parts.append(part)
+    extents = tuple((part.offset, part.size // (first.channels * encoding.width)) for part in parts)
+    frames = sum(count for _, count in extents)
+    check_limits(first.channels, first.rate, frames)
+    last, seconds = parts[-1], frames / first.rate
+    if last.stated is not None and last.size > last.stated:
+        warnings.append(
+            f"is longer than its header says, as after a power cut or past 4 GiB; "
+            f"all {seconds:.1f} s were read"
+        )
+    elif last.stated is not None and last.size < last.stated:
+        warnings.append(f"ends sooner than its header says; the {seconds:.1f} s that it holds were read")
+    if first.faint:
+        warnings.append(
+            "says that it is 32-bit, and stays 48 dB below full scale; if `arecord -f S24_LE` made it, "
+            "it and its stems are that much too quiet, so record with -f S24_3LE"
+        )
+    if last.stray:
+        warnings.append(f"has {last.stray} bytes after its audio that are not sound, which were left out")
+    return {
+        "rate": first.rate,
+        "channels": first.channels,
+        "frames": frames,
+        "metadata": read_chunks(first.chunks, first.channels, first.rate),
+        "encoding": encoding,
+        "extents": extents,
+        "warnings": tuple(warnings),
+    }
+
+
+def _fields(file: BinaryIO) -> dict[str, Any]:
+    """All of an `AudioFile` that its contents give."""
+    container = read_container(file)
+    if container and container.encoding:
+        return _uncompressed(file, container, container.encoding)
+    if flac := read_flac_header(file):
+        check_limits(flac.channels, flac.rate, flac.frames)
+        metadata = read_tags(flac.tags, flac.channels, flac.rate, source_rate(flac.tags) or flac.rate)
+        return {"rate": flac.rate, "channels": flac.channels, "frames": flac.frames, "metadata": metadata}
+    if container and container.stated is not None and container.size > container.stated:
+        raise InputError("is compressed and its header understates its length; repair the header")
+    from separator.audio.formats.media import read_media
+
+    if (media := read_media(file)) is None:
+        raise SilentVideoError("has no sound track")
+    channels = sum(media.streams)
+    check_limits(channels, media.rate, media.frames)
+    return {
+        "rate": media.rate,
+        "channels": channels,
+        "frames": media.frames,
+        "metadata": read_chunks(container.chunks, channels, media.rate) if container else media.metadata,
+        "media": media,
+        "warnings": media.warnings,
+    }
 
 
 def probe(path: Path) -> AudioFile:
@@ -75,33 +140,4 @@ def probe(path: Path) -> AudioFile:
         if not status.st_size:
             raise InputError("is empty (0 bytes); copy it from the recorder again")
         with path.open("rb") as file:
-            head = file.read(2**14)
-            container = read_container(file)
-        warnings = []
-        if container and container.encoding:
-            rate, channels = container.rate, container.channels
-            frames = container.size // (channels * container.encoding.width)
-        else:
-            from separator.audio.formats.compressed import open_compressed
-
-            with open_compressed(path) as (sound, stated):
-                rate, channels, frames = sound.samplerate, sound.channels, stated or 0
-        check_limits(channels, rate, frames)
-        if container and container.damage:
-            if container.damage == "stale" and not container.encoding:
-                raise InputError("is compressed and its header understates its length; repair the header")
-            warnings.append(damage_warning(path, container.damage, frames / rate))
-        return AudioFile(
-            path=path,
-            size=status.st_size,
-            modified=status.st_mtime_ns,
-            rate=rate,
-            channels=channels,
-            frames=frames,
-            metadata=read_metadata(container.chunks, channels)
-            if container
-            else read_vorbis_comments(head, channels),
-            encoding=container.encoding if container else None,
-            offset=container.offset if container else 0,
-            warnings=tuple(warnings),
-        )
+            return AudioFile(path=path, size=status.st_size, modified=status.st_mtime_ns, **_fields(file))

@@ -10,11 +10,13 @@ from typing import Protocol
 import numpy as np
 
 from separator.audio.formats import pcm
-from separator.audio.formats.metadata import Metadata, metadata_chunks
+from separator.audio.formats.broadcast import chunk, write_chunks
+from separator.audio.formats.flac import comment_block, open_whole_flac, replace_comments
+from separator.audio.formats.metadata import Metadata
+from separator.audio.formats.tags import write_tags
 from separator.dsp.threads import spans
 
 _RIFF_LIMIT = 2**32 - 1
-_FLAC_HEAD = 2**14  # bytes; the comments lie within them
 _PIECE_FRAMES = 2**16  # quantised at a time; they should stay in cache
 
 
@@ -51,23 +53,19 @@ class Writer(Protocol):
         """Close the file, and return its `file_digest`."""
 
 
-def _chunk(name: bytes, body: bytes) -> bytes:
-    return name + struct.pack("<I", len(body)) + body + bytes(len(body) % 2)
-
-
 def wav_header(channels: int, frames: int, rate: int, bits: int, metadata: Metadata) -> bytes:
     """All that goes before the samples of a WAV file, which is RF64 past 4 GiB. 32 bits are float."""
     frame = channels * bits // 8
     size = frames * frame
     form = struct.pack("<HHIIHH", 3 if bits == 32 else 1, channels, rate, rate * frame, frame, bits)
-    chunks = {b"fmt ": form}
+    body = chunk(b"fmt ", form)
     if bits == 32:
-        chunks = {b"fmt ": form + bytes(2), b"fact": struct.pack("<I", min(frames, _RIFF_LIMIT))}
-    body = b"".join(_chunk(name, chunk) for name, chunk in (chunks | metadata_chunks(metadata)).items())
+        body = chunk(b"fmt ", form + bytes(2)) + chunk(b"fact", struct.pack("<I", min(frames, _RIFF_LIMIT)))
+    body += write_chunks(metadata, rate)
     total = 4 + len(body) + 8 + size + size % 2
     if total < _RIFF_LIMIT:
         return struct.pack("<4sI4s", b"RIFF", total, b"WAVE") + body + struct.pack("<4sI", b"data", size)
-    sizes = _chunk(b"ds64", struct.pack("<QQQI", total + 36, size, frames, 0))
+    sizes = chunk(b"ds64", struct.pack("<QQQI", total + 36, size, frames, 0))
     return b"RF64\xff\xff\xff\xffWAVE" + sizes + body + b"data\xff\xff\xff\xff"
 
 
@@ -99,9 +97,9 @@ class WavWriter:
 
 
 class FlacWriter:
-    """Writes FLAC, with the track's name as its title and a TIME_REFERENCE comment.
+    """Writes FLAC, with its metadata as Vorbis comments.
 
-    libsndfile writes only comments that it knows, so one of those holds the place, and is then renamed.
+    libsndfile writes only comments that it knows, so one of those holds the place for them.
     """
 
     def __init__(self, path: Path, form: Form, stack: ExitStack) -> None:
@@ -114,11 +112,8 @@ class FlacWriter:
             file.fileno(), "w", form.rate, form.channels, f"PCM_{form.bits}", format="FLAC", closefd=False
         )
         self._file, self._sound = file, stack.enter_context(sound)
-        for name in form.metadata.names[:1]:
-            sound.title = name.encode(errors="replace").decode()
-        self._reference = form.metadata.time_reference
-        if self._reference is not None:
-            sound.comment = f"......={self._reference}"
+        self._comments = comment_block(write_tags(form.metadata, form.rate))
+        sound.comment = "." * len(self._comments)
 
     def write(self, block: np.ndarray) -> None:
         for span in spans(block.shape[1], _PIECE_FRAMES):
@@ -129,15 +124,10 @@ class FlacWriter:
                 raise OSError(None, "the FLAC encoder could not write; is the disk full?") from error
 
     def finish(self) -> str:
-        from separator.audio.formats.compressed import open_compressed, seeks_exactly
-
         self._sound.close()
-        if self._reference is not None:
-            self._file.seek(0)
-            self._file.seek(self._file.read(_FLAC_HEAD).rindex(b"comment=......="))
-            self._file.write(b"TIME_REFERENCE=")
+        replace_comments(self._file, self._comments)
         self._file.close()
-        with open_compressed(self._path) as (sound, frames):  # libsndfile hides a failure of the last write
-            if frames != self._frames or not seeks_exactly(sound, frames):
+        with ExitStack() as stack:  # libsndfile hides a failure of the last write
+            if not open_whole_flac(self._path, self._frames, stack):
                 raise OSError(None, "the FLAC encoder could not finish; is the disk full?")
         return file_digest(self._path)

@@ -9,29 +9,23 @@ from itertools import takewhile
 from pathlib import Path, PurePosixPath
 from typing import Literal
 
-from separator.audio.formats.files import AudioFile, FileError, probe, reading
-from separator.audio.takes.grouping import Group, group_lanes, take_title
+from separator.audio.formats.files import AudioFile, FileError, SilentVideoError, probe, reading
+from separator.audio.takes.grouping import Group, group_lanes
 from separator.audio.takes.joining import first_part, join_cut_files
-from separator.audio.takes.timeline import REAPER_STAMP, Lane, Take, absolute, fold, natural
+from separator.audio.takes.kinds import is_audio, is_sidecar, starts_as_audio, why_passed_over
+from separator.audio.takes.names import REAPER_STAMP, fold, listed, natural, split_channel, take_title
+from separator.audio.takes.timeline import Lane, Take, absolute, merged
 
 __all__ = ["Grouping", "Take", "find_takes", "is_audio"]
 
 Grouping = Literal["auto", "file", "folder"]
 
-# The last six cannot be read. They are found so that the user is told how to convert them.
-_AUDIO = re.compile(
-    r"\.(wave?|bwf|(rf|bw|w)64|aif[fc]?|caf|flac|og[ga]|opus|mp3|m4a|aac|wma|wv|ape|dsf)", re.I
-)
-_SIDECAR = re.compile(
-    r"\.(asd|aup3|bin|csv|hprj|html|jpg|json|pdf|pkf|png|ptx|reapeaks|rpp|sfk|txt|xml|zdt)", re.I
-)
-_SYSTEM_FOLDERS = {"__macosx", "$recycle.bin", "system volume information", "lost+found", "trash"}
+_SYSTEM_FOLDERS = {"__macosx", "$recycle.bin", "system volume information"}
+_DISCARDED = {
+    "trash",
+    "lost+found",
+}  # which may also be the name of a song, or hold what a user is looking for
 _OUTPUT_FILES = {"report.json", "model.npz"}
-
-
-def is_audio(path: Path) -> bool:
-    """Whether a file is named as audio."""
-    return bool(_AUDIO.fullmatch(path.suffix))
 
 
 def find_takes(paths: Sequence[Path], grouping: Grouping = "auto") -> list[Take]:
@@ -45,32 +39,42 @@ def find_takes(paths: Sequence[Path], grouping: Grouping = "auto") -> list[Take]
     folders = [path for path in paths if path.is_dir()]
     for folder, continued in _with_continuations(folders).items():
         if folder.resolve() not in seen:
-            found = list(_walk(folder, continued, PurePosixPath(), grouping, seen))
-            takes += found
+            passed: list[tuple[Path, str]] = []
+            found = list(_walk(folder, continued, PurePosixPath(), grouping, seen, passed))
+            notes = merged((os.path.relpath(path, folder), why) for path, why in passed)
+            takes += _with_notes(found, notes)
             if not found:
                 error = f"{folder}: holds no recordings (sidecar files and earlier output are passed over)"
+                error = ". ".join([error, *(note.removesuffix(".") for note in notes)])
                 is_output = (folder / "index.html").exists() or any(folder.rglob("model.npz"))
                 (outputs if is_output else takes).append(Take(absolute(folder).name, (), error=error))
     files = [path for path in paths if not path.is_dir()]
-    if folders or not all(map(_is_sidecar, files)):  # a shell pattern such as * brings them along
-        files = [path for path in files if not _is_sidecar(path)]
-    return takes + _named_takes(files, grouping, seen) or outputs
+    left: list[tuple[Path, str]] = []
+    if folders or not all(map(is_sidecar, files)):  # a shell pattern such as * brings them along
+        left = [(path, why) for path in filter(is_sidecar, files) if (why := why_passed_over(path))]
+        files = [path for path in files if not is_sidecar(path)]
+    takes += _named_takes(files, grouping, seen)
+    return _with_notes(takes, merged((path.name, why) for path, why in left)) or outputs
 
 
-def _is_sidecar(path: Path) -> bool:
-    return bool(_SIDECAR.fullmatch(path.suffix)) or path.name.startswith("._")
+def _with_notes(takes: list[Take], notes: Sequence[str]) -> list[Take]:
+    """The takes, of which the first that can be read also tells of the files that were passed over."""
+    first = min(takes, key=lambda take: take.error is not None, default=None)
+    return [replace(take, notes=(*take.notes, *notes)) if take is first else take for take in takes]
 
 
 def _named_takes(files: Sequence[Path], grouping: Grouping, seen: set[Path]) -> list[Take]:
     by_folder = defaultdict(list)
     for path in {os.path.realpath(path): path for path in files}.values():
-        if absolute(path).parent.resolve() not in seen or not is_audio(path):
+        if absolute(path).parent.resolve() not in seen or why_passed_over(path) or not _is_found(path):
             by_folder[absolute(path).parent].append(path)
     batches = list(by_folder.values())
     if batches and (grouping == "folder" or all(len(batch) == 1 for batch in batches)):
         batches = [[path for batch in batches for path in batch]]
     return [
-        _as_typed(take, batch) for batch in batches for take in _takes_among(batch, PurePosixPath(), grouping)
+        _as_typed(take, batch)
+        for batch in batches
+        for take in _takes_among(batch, PurePosixPath(), grouping, named=True)
     ]
 
 
@@ -97,15 +101,25 @@ def _with_continuations(folders: Sequence[Path]) -> dict[Path, list[Path]]:
     return found
 
 
+def _is_found(path: Path) -> bool:
+    """Whether a file is read when its folder is, unless it has a reason to be passed over."""
+    return not path.name.startswith(".") and (is_audio(path) or starts_as_audio(path))
+
+
 def _walk(
-    folder: Path, continued: Sequence[Path], below: PurePosixPath, grouping: Grouping, seen: set[Path]
+    folder: Path,
+    continued: Sequence[Path],
+    below: PurePosixPath,
+    grouping: Grouping,
+    seen: set[Path],
+    passed: list[tuple[Path, str]],
 ) -> Iterator[Take]:
+    """The takes in and below a folder. What may hold sound but is not read is added to ``passed``."""
     seen.add(folder.resolve())
     try:
         with reading(folder):
             entries = sorted(folder.iterdir(), key=lambda path: (natural(path.name), path.name))
-            entries = [path for path in entries if not path.name.startswith(".")]
-            folders = [path for path in entries if path.is_dir()]
+            folders = [path for path in entries if path.is_dir() and not path.name.startswith(".")]
     except FileError as error:
         yield Take(str(below) if below.name else absolute(folder).name, (), error=str(error))
         return
@@ -114,21 +128,32 @@ def _walk(
     for part in continued:
         seen.add(part.resolve())
         entries += part.glob("[!.]*")
-    audio = [path for path in entries if is_audio(path) and not path.is_dir()]
-    yield from _takes_among(audio, below, grouping)
+    reasons = {path: why_passed_over(path) for path in entries if not path.is_dir()}
+    passed += [(path, why) for path, why in reasons.items() if why]
+    audio = [path for path, why in reasons.items() if not why and _is_found(path)]
+    yield from _takes_among(audio, below, grouping, named=False)
     for path, parts in _with_continuations(folders).items():
-        if fold(path.name) not in _SYSTEM_FOLDERS and path.resolve() not in seen:
-            yield from _walk(path, parts, below / path.name, grouping, seen)
+        if fold(path.name) in _DISCARDED:
+            if any(map(is_audio, path.rglob("*"))):
+                passed.append(
+                    (path, "holds recordings, and was passed over; name it in the command to use them")
+                )
+        elif fold(path.name) not in _SYSTEM_FOLDERS and path.resolve() not in seen:
+            yield from _walk(path, parts, below / path.name, grouping, seen, passed)
 
 
-def _takes_among(paths: Sequence[Path], below: PurePosixPath, grouping: Grouping) -> list[Take]:
+def _takes_among(
+    paths: Sequence[Path], below: PurePosixPath, grouping: Grouping, *, named: bool
+) -> list[Take]:
+    """The takes that these files make. One that was not ``named`` and has no sound is no error."""
     files: list[AudioFile] = []
     unreadable: dict[Path, str] = {}
     for path in paths:
         try:
             files.append(probe(path))
         except FileError as error:
-            unreadable[path] = str(error)
+            if named or (is_audio(path) and not isinstance(error.__cause__, SilentVideoError)):
+                unreadable[path] = str(error)
     groups = _groups(files, grouping) if files else []
     takes = [
         Take(
@@ -157,17 +182,14 @@ def _groups(files: Sequence[AudioFile], grouping: Grouping) -> list[Group]:
 
 
 def _joins(group: Group) -> tuple[str, ...]:
-    return tuple(
-        f"{lane.first.path.name} to {lane.files[-1].path.name} were joined into one recording."
-        for lane in group.lanes
-        if len(lane.files) > 1
-    )
+    runs = [f"{x.first.path.name} to {x.files[-1].path.name}" for x in group.lanes if len(x.files) > 1]
+    return (f"{listed(runs)} were {'each ' * (len(runs) > 1)}joined into one recording.",) if runs else ()
 
 
 def _lacks(group: Group, path: Path) -> bool:
     """Whether an unreadable file looks like one of this take's tracks."""
     if group.title:
-        return fold(take_title(path.stem)) == fold(group.title)
+        return fold(take_title(path.stem) or split_channel(path.stem)[0]) == fold(group.title)
     return any(
         lane.channels == 1 and fold(lane.first.path.suffix) == fold(path.suffix) for lane in group.lanes
     )

@@ -1,31 +1,30 @@
-"""Which of the lanes in a folder were recorded together: by family, then by name, time and length."""
+"""Which of the lanes in a folder were recorded together."""
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
 
 import numpy as np
 
+from separator.audio.takes import names
+from separator.audio.takes.evidence import relation
+from separator.audio.takes.names import fold, split_channel, split_counter, take_title
 from separator.audio.takes.reader import open_take
-from separator.audio.takes.timeline import REAPER_STAMP, Lane, Take, fold, is_pair, overlapping
+from separator.audio.takes.splitting import (
+    alike,
+    bins,
+    by_counter,
+    by_repeats,
+    by_time,
+    coincide,
+    share_sound,
+    span,
+    titles,
+)
+from separator.audio.takes.timeline import Lane, Take, is_pair
 from separator.errors import InputError
 
-Key = TypeVar("Key", bound=Hashable)
-
-_TAKE_NAMES = [
-    re.compile(pattern, re.IGNORECASE)
-    for pattern in (
-        r"^(.+?)_(?:Tr\d+(?:_\d+)?(?:_D)?|Tr(?:L_?R|Mic\w*)|LR|MS|BU|MIX)$",  # Zoom; Tascam's mix
-        r"^(.*\d)_[1-9]\d?(?:-\d+)?$",  # Tascam, Sound Devices
-        r"^(.*\d{4})S\d\d?$",  # Tascam DR
-        REAPER_STAMP.pattern,
-        r"(?:^|[ _.-])((?:take|song)[ _-]?\d+)(?:$|[ _.-])",
-    )
-]
-_COUNTER = re.compile(r"[_#]\d\d$")  # Pro Tools and Logic count each track's recordings
-_ALIKE = 0.9  # the shortest of lanes that are about as long as each other, over the longest
+_NEIGHBOURS = 3  # how many of the stereo files that are next in length each is compared with
 
 
 @dataclass(frozen=True)
@@ -37,63 +36,66 @@ class Group:
     notes: tuple[str, ...] = ()
 
 
-def _bins(lanes: Iterable[Lane], key: Callable[[Lane], Key]) -> dict[Key, list[Lane]]:
-    bins = defaultdict(list)
-    for lane in lanes:
-        bins[key(lane)].append(lane)
-    return bins
-
-
-def take_title(stem: str) -> str:
-    """The part of a file's name that names its take, in the schemes of recorders and DAWs."""
-    return next((match[1] for pattern in _TAKE_NAMES if (match := pattern.search(stem))), "")
-
-
-def _span(lane: Lane) -> Hashable:
-    return lane.start, round(lane.seconds, 3)
-
-
-def _stamped(lane: Lane) -> bool:
-    return bool(lane.start)
-
-
-def _alike(lanes: Sequence[Lane]) -> bool:
-    lengths = [lane.seconds for lane in lanes if lane.seconds]
-    return min(lengths, default=0) >= _ALIKE * max(lengths, default=0)
-
-
 def _listed(lanes: Sequence[Lane]) -> str:
-    names = [lane.first.path.name for lane in lanes]
-    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
-
-
-def _by_time(lanes: Sequence[Lane]) -> list[list[Lane]]:
-    runs, unknown = overlapping(lanes)
-    if len(runs) < 2:
-        return [list(lanes)]
-    by_length = {lane.seconds: run for run in runs for lane in run}
-    rest: list[Lane] = []
-    for lane in unknown:
-        by_length.get(lane.seconds, rest).append(lane)
-    return [*runs, rest] if rest else runs
-
-
-def _words(lane: Lane) -> frozenset[str]:
-    return frozenset(re.findall(r"[^\W_]+", _COUNTER.sub("", re.sub(r"\.[lr]$", "", fold(lane.stem)))))
-
-
-def _by_repeats(lanes: Sequence[Lane]) -> list[list[Lane]]:
-    """Sets of equal start and length are separate takes if the same tracks come up in more than one."""
-    sets = list(_bins(lanes, _span).values())
-    seen: Counter[frozenset[str]] = Counter()
-    for members in sets:
-        shared = frozenset.intersection(*map(_words, members))
-        seen.update({_words(lane) - shared for lane in members} - {frozenset()})
-    return sets if max(seen.values(), default=0) > 1 else [list(lanes)]
+    return names.listed([lane.first.path.name for lane in lanes])
 
 
 def _is_series(lanes: Sequence[Lane]) -> bool:
-    return len({re.sub(r"\d+", "", fold(lane.stem)) for lane in lanes}) == 1
+    return names.is_series([lane.stem for lane in lanes])
+
+
+def _named_as_tracks(lanes: Sequence[Lane]) -> bool:
+    if coincide(lanes) and all(names.is_input(lane.stem) for lane in lanes):
+        return True
+    instruments = sum(names.names_an_instrument(lane.stem) for lane in lanes)
+    return 2 * instruments > len(lanes) and not _is_series(lanes) and (len(lanes) > 2 or alike(lanes))
+
+
+def _ended_together(lanes: Sequence[Lane]) -> bool:
+    """Whether one length shows that they are one take. Timers and edits give any two files a round one."""
+    return (
+        len(lanes) > 1
+        and (1000 * lanes[0].seconds).denominator > 1
+        and not _is_series(lanes)
+        and relation(*lanes[:2]) != "copy"
+    )
+
+
+def _stereo_takes(lanes: Sequence[Lane]) -> list[Group]:
+    """Stereo files are takes of their own, but for those that ended together or that share sound."""
+    takes: dict[int, list[Lane]] = {id(lane): [lane] for lane in lanes}
+    for members in bins(lanes, lambda lane: (lane.start, lane.seconds)).values():
+        if _ended_together(members):
+            takes |= dict.fromkeys(map(id, members), members)
+    ordered = sorted(lanes, key=lambda lane: lane.seconds)
+    for i, lane in enumerate(ordered):
+        for other in ordered[i + 1 : i + 1 + _NEIGHBOURS]:
+            near = other.seconds - lane.seconds < 1 and takes[id(lane)] is not takes[id(other)]
+            if near and share_sound([(lane, other)]):
+                merged = takes[id(lane)] + takes[id(other)]
+                takes |= dict.fromkeys(map(id, merged), merged)
+    groups = [Group(members) for members in {id(take): take for take in takes.values()}.values()]
+    if len(groups) > 1 and coincide(lanes) and not _is_series(lanes):
+        doubt = (
+            f"{_listed(lanes)} are equally long, but do not all share sound, and were read as separate "
+            "takes. If they are the tracks of one, use --takes folder."
+        )
+        groups[0] = replace(groups[0], notes=(doubt,))
+    return groups
+
+
+def _strangers(tracks: Sequence[Lane]) -> list[Lane]:
+    """Files beside a session that are not its tracks, such as a video: of another kind, length and sound."""
+    kinds = bins(tracks, lambda lane: fold(lane.first.path.suffix))
+    session = max(kinds.values(), key=len, default=[])
+    return [
+        lane
+        for kind in kinds.values()
+        if len(kind) < len(session) and coincide(session)
+        for lane in kind
+        if not (alike([lane, session[0]]) or lane.start or names.names_an_instrument(lane.stem))
+        and not share_sound((lane, other) for other in session)
+    ]
 
 
 def _by_width(lanes: Sequence[Lane]) -> list[Group]:
@@ -101,31 +103,29 @@ def _by_width(lanes: Sequence[Lane]) -> list[Group]:
     if len(lanes) == 1:
         return [Group(lanes)]
     families = {lane.first.metadata.family for lane in lanes if lane.channels > 1} - {""}
-    if lanes[0].start and len(_bins(lanes, _span)) == 1 and len(families) < 2:
+    if lanes[0].start and coincide(lanes) and len(families) < 2:
         return [Group(lanes)]
-    mono, stereo = ([lane for lane in lanes if lane.channels == n] for n in (1, 2))
-    tracks = mono + stereo
-    stray = len(mono) == 1 and not _alike(tracks) and (len(stereo) > 1 or len(_bins(tracks, _stamped)) > 1)
-    if not mono or stray or (len(mono) < len(stereo) and _is_series(tracks)):
-        tracks = mono
-    groups = [Group([lane]) for lane in lanes if lane.channels > 2 or (lane.channels == 2 and tracks is mono)]
-    if tracks is mono and len(stereo) > 1 and len(_bins(stereo, _span)) == 1 and not _is_series(stereo):
-        doubt = (
-            f"{_listed(stereo)} are equally long and were read as separate takes. "
-            "If they are the tracks of one, use --takes folder."
-        )
-        groups[0] = replace(groups[0], notes=(doubt,))
-    return [*groups, *_as_tracks(tracks)]
+    alone = [lane for lane in lanes if lane.channels > 2] + _strangers([x for x in lanes if x.channels <= 2])
+    tracks = [lane for lane in lanes if not any(lane is other for other in alone)]
+    mono, stereo = ([lane for lane in tracks if lane.channels == n] for n in (1, 2))
+    groups = [Group([lane]) for lane in alone]
+    stamps = {bool(lane.start) for lane in tracks}
+    stray = len(mono) == 1 and not alike(tracks) and (len(stereo) > 1 or len(stamps) > 1)
+    beside_mono = mono and not stray and not (len(mono) < len(stereo) and _is_series(tracks))
+    if beside_mono or _named_as_tracks(tracks):
+        return groups + _as_tracks(tracks)
+    return groups + _stereo_takes(stereo) + _as_tracks(mono)
 
 
 def _as_tracks(tracks: Sequence[Lane]) -> list[Group]:
-    pairs = [pair for pair in _bins(tracks, lambda lane: fold(lane.stem)[:-1]).values() if len(pair) == 2]
-    if 2 * len(pairs) == len(tracks) and all(is_pair(*pair) for pair in pairs) and not _alike(tracks):
-        return [Group(members) for members in _bins(tracks, _span).values()]
+    pairs = [pair for pair in bins(tracks, lambda lane: fold(lane.stem)[:-1]).values() if len(pair) == 2]
+    paired = 2 * len(pairs) == len(tracks) and all(is_pair(*pair) for pair in pairs)
+    if paired and not alike(tracks) and not _named_as_tracks(tracks):
+        return [Group(members) for members in bins(tracks, span).values()]
     doubts = []
-    if not _alike(tracks) and not all(map(_stamped, tracks)):
+    if not alike(tracks) and not all(lane.start for lane in tracks) and not _named_as_tracks(tracks):
         doubts.append("differ much in length")
-    counters = _bins(tracks, lambda lane: "".join(_COUNTER.findall(lane.stem)))
+    counters = bins(tracks, lambda lane: split_counter(lane.stem)[1])
     if len(counters) > 1 and min(map(len, counters.values())) > 1 and "" not in counters:
         doubts.append("are numbered like several takes")
     note = (
@@ -137,23 +137,21 @@ def _as_tracks(tracks: Sequence[Lane]) -> list[Group]:
 
 def _by_title(lanes: Sequence[Lane]) -> tuple[list[Group], list[Lane]]:
     """The takes that file names spell out, and the lanes that are left."""
-    titles = {fold(title) for lane in lanes if (title := take_title(lane.stem))}
-    named = _bins(lanes, lambda x: fold(x.stem if fold(x.stem) in titles else take_title(x.stem)))
+    title_of = titles(lanes)
+    named = bins(lanes, lambda lane: fold(title_of.get(id(lane), "")))
     rest, groups = named.pop("", []), []
     for key, members in named.items():
-        # Sound Devices numbers takes as others number tracks: A101_1 and A101_2 are takes if none is mono.
-        numbered = all(re.fullmatch(rf"{re.escape(key)}(_\d+)?", fold(lane.stem)) for lane in members)
-        by_chance = len(members) == 1 and not re.search(r"\d{3}$", key)
-        if by_chance or (numbered and min(lane.channels for lane in members) > 1):
+        if len(members) == 1 and not re.search(r"\d{3}$", key):  # the name fits a scheme by chance
             rest += members
-        else:
-            title = min((take_title(x.stem) for x in members), key=lambda text: fold(text) != key)
-            wide = [lane for lane in members if lane.channels > 2]
-            if len(wide) > 1:
-                rest += wide
-                members = [lane for lane in members if lane.channels <= 2]
-            groups += [Group(run, title) for run in _by_time(members) if run]
-    if len(groups) == 1 and any(lane.channels == 1 for lane in rest) and len(_bins(lanes, _span)) == 1:
+            continue
+        title = title_of[id(members[0])]
+        wide = [lane for lane in members if lane.channels > 2]
+        if len(wide) > 1:
+            rest += wide
+            members = [lane for lane in members if lane.channels <= 2]
+        groups += [Group(run, title) for run in by_time(members) if run]
+    lone_track = any(lane.channels == 1 for lane in rest)
+    if len(groups) == 1 and lone_track and coincide(lanes) and len(by_time(lanes)) == 1:
         return [], list(lanes)
     return groups, rest
 
@@ -161,7 +159,7 @@ def _by_title(lanes: Sequence[Lane]) -> tuple[list[Group], list[Lane]]:
 def _without_copies(group: Group) -> Group:
     """Leave out mono files that repeat every channel of a poly file, sample for sample."""
     mono, poly = ([x for x in group.lanes if (x.channels > 1) == wide] for wide in (False, True))
-    if len(poly) != 1 or len(mono) != poly[0].channels or len(_bins(group.lanes, _span)) > 1:
+    if len(poly) != 1 or len(mono) != poly[0].channels or not coincide(group.lanes):
         return group
     try:
         with open_take(Take("", tuple(mono))) as split, open_take(Take("", tuple(poly))) as whole:
@@ -177,23 +175,30 @@ def _without_copies(group: Group) -> Group:
 
 def group_lanes(lanes: Sequence[Lane]) -> list[Group]:
     """The takes among these lanes. Takes, and the lanes of each, keep the order given."""
-    groups, loose = [], []
-    for family, members in _bins(lanes, lambda lane: lane.first.metadata.family).items():
-        for run in _by_time(members):
-            if family and len(run) > 1 and _alike(run):  # some DAWs give a whole project one family
-                titles = _bins(run, lambda lane: take_title(lane.stem))
-                groups.append(Group(run, next(iter(titles)) if len(titles) == 1 else ""))
-            else:
-                loose += run
-    named, rest = _by_title(loose)
+    place = {id(lane): i for i, lane in enumerate(lanes)}
+
+    def in_order(members: Sequence[Lane]) -> list[Lane]:
+        return sorted(members, key=lambda lane: place[id(lane)])
+
+    groups = []
+    families = bins(lanes, lambda lane: lane.first.metadata.family)
+    loose = families.pop("", [])
+    for run in (run for members in families.values() for run in by_time(members)):
+        if len(run) > 1 and alike(run):  # some DAWs give a whole project one family
+            spelled = {take_title(lane.stem) or split_channel(lane.stem)[0] for lane in run}
+            groups.append(Group(run, spelled.pop() if len(spelled) == 1 else ""))
+        else:
+            loose += run
+    named, rest = _by_title(in_order(loose))
     groups += named
-    for run in _by_time(rest) if rest else []:
-        groups += [group for members in _by_repeats(run) for group in _by_width(members)]
+    for run in by_time(rest) if rest else []:
+        for members in by_repeats(in_order(run)):
+            groups += [group for take in by_counter(members) for group in _by_width(take)]
     if len(groups) > 1:
         hint = (
-            "Its name or time sets it apart from the other files; if they are one take, use --takes folder.",
+            "Its name, time or sound sets it apart from the other files; "
+            "if they are one take, use --takes folder.",
         )
         groups = [replace(g, notes=hint) if sum(x.channels for x in g.lanes) == 1 else g for g in groups]
-    place = {id(lane): i for i, lane in enumerate(lanes)}
-    groups = [replace(group, lanes=sorted(group.lanes, key=lambda x: place[id(x)])) for group in groups]
+    groups = [replace(group, lanes=in_order(group.lanes)) for group in groups]
     return sorted(map(_without_copies, groups), key=lambda group: place[id(group.lanes[0])])

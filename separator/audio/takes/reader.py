@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from fractions import Fraction
 
 import numpy as np
 
 from separator.audio.formats.files import FileError, blaming
-from separator.audio.formats.sources import Joined, Resampled, Source, open_file
+from separator.audio.formats.samples import Joined, Resampled, Samples, open_files
 from separator.audio.takes.timeline import Take
 from separator.errors import InputError
 
@@ -15,27 +16,27 @@ class TakeRecording:
     """A take's lanes on one timeline, at one rate. Any thread may read it."""
 
     def __init__(self, take: Take, stack: ExitStack) -> None:
-        self.rate, self.tracks, self.warnings = take.rate, take.tracks, take.warnings
+        self.rate, self.tracks = take.rate, take.tracks
         self._channels = take.channels
-        self._lanes: list[tuple[slice, Source]] = []
-        first = 0
+        self._lanes: list[tuple[slice, Samples]] = []
+        opened = open_files(take.files, stack)
+        found = [(file, text) for file, (_, texts) in zip(take.files, opened, strict=True) for text in texts]
+        unused, lengths, first = (samples for samples, _ in opened), [], 0
         for lane, offset in zip(take.lanes, take.offsets, strict=True):
-            parts = []
-            for file in lane.files:
-                part, warnings = open_file(file, stack)
-                parts.append(part)
-                self.warnings += warnings
+            parts = [next(unused) for _ in lane.files]
+            lengths.append(Fraction(sum(part.frames for part in parts), lane.first.rate))
             if lane.first.rate != self.rate:
                 parts = [Resampled(Joined(parts), lane.first.rate, self.rate)]
             self._lanes.append((slice(first, first + lane.channels), Joined(parts, offset)))
             first += lane.channels
-        self.samples = max(source.frames for _, source in self._lanes)
+        self.samples = max(samples.frames for _, samples in self._lanes)
+        self.warnings = take.warnings_for(lengths, found)
 
     def read(self, start: int, stop: int) -> np.ndarray:
         """Finite float32 (channels, stop - start)."""
         audio = np.empty((self._channels, min(stop, self.samples) - start), np.float32)
-        for channels, source in self._lanes:
-            source.fill(audio[channels], start)
+        for channels, samples in self._lanes:
+            samples.fill(audio[channels], start)
         return audio
 
 

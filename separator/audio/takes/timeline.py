@@ -3,30 +3,26 @@
 import os
 import re
 import unicodedata
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import date
 from fractions import Fraction
 from functools import cached_property
 from pathlib import Path
 
 from separator.audio.formats.files import AudioFile
-from separator.audio.formats.metadata import Metadata
+from separator.audio.formats.metadata import Marker, Metadata
 from separator.audio.limits import check_limits
 from separator.audio.recording import Track
+from separator.audio.takes.names import REAPER_STAMP, fold, listed
 
-REAPER_STAMP = re.compile(r"-(\d{6}_\d{4}(?:-\d+)?)$")
+DAY = 24 * 3600
+_CLOCK_SLACK = 3600  # seconds between a recorder's clock and its timecode, as after a change to summer time
+_UNNOTICED = Fraction(1, 1000)  # seconds of padding that are not worth a warning
+_DATE = re.compile(rb"(\d{4})\D(\d\d)\D(\d\d)(?:(\d\d)\D(\d\d)\D(\d\d))?")
 _SIDE = re.compile(r"(.+)\.([lr])", re.IGNORECASE)
 _SIDE_WORD = re.compile(r"[ ._-]*(?:l|r|left|right|\d+)$", re.IGNORECASE)
-
-
-def fold(name: str) -> str:
-    """A name as compared: without letter case, and composed as every system but macOS does."""
-    return unicodedata.normalize("NFC", name).casefold()
-
-
-def natural(name: str) -> list[str | int]:
-    """A sort key that puts 2 before 10."""
-    return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"(\d+)", fold(name)))]
 
 
 @dataclass(frozen=True)
@@ -57,6 +53,32 @@ class Lane:
         reference = self.first.metadata.time_reference
         return None if reference is None else Fraction(reference, self.first.rate)
 
+    @cached_property
+    def day(self) -> int | None:
+        """The ordinal of its date, if its stamp is the time of that day.
+
+        A DAW's stamp is a place in the session, and overdubs of any date share it. The hour at which the file
+        was made, which it also holds, then bears no relation to the stamp.
+        """
+        match = _DATE.match(self.first.metadata.date)
+        if not match or not self.start:
+            return None
+        year, month, day, hour, minute, second = (int(number or 0) for number in match.groups())
+        clock = 3600 * hour + 60 * minute + second  # when the file was opened, or closed
+        if clock and (clock - self.start + _CLOCK_SLACK) % DAY > self.seconds + 2 * _CLOCK_SLACK:
+            return None
+        try:
+            return date(year, month, day).toordinal()
+        except ValueError:
+            return None
+
+
+def starts(lanes: Sequence[Lane]) -> dict[int, Fraction]:
+    """Each stamped lane's start, by its `id`. One that begins as another runs past midnight is a day on."""
+    stamped = [(lane, lane.start) for lane in lanes if lane.start is not None]
+    overrun = max((start + lane.seconds - DAY for lane, start in stamped if start < DAY), default=0)
+    return {id(lane): start + DAY * (0 < start < overrun) for lane, start in stamped}
+
 
 def overlapping(lanes: Sequence[Lane]) -> tuple[list[list[Lane]], list[Lane]]:
     """Runs of lanes that overlap in time, and the lanes whose time is unknown.
@@ -64,12 +86,13 @@ def overlapping(lanes: Sequence[Lane]) -> tuple[list[list[Lane]], list[Lane]]:
     Many programs write a time reference of 0 for none, so 0 counts only if another lane overlaps it.
     """
     runs: list[list[Lane]] = []
-    end = Fraction(0)
-    for start, _, lane in sorted((x.start, i, x) for i, x in enumerate(lanes) if x.start is not None):
-        if not runs or (start >= end and start != runs[-1][-1].start):
+    start_of, end, latest = starts(lanes), Fraction(0), None
+    for lane in sorted((lane for lane in lanes if id(lane) in start_of), key=lambda lane: start_of[id(lane)]):
+        start = start_of[id(lane)]
+        if start >= end and start != latest:
             runs.append([])
         runs[-1].append(lane)
-        end = max(end, start + lane.seconds)
+        end, latest = max(end, start + lane.seconds), start
     unknown = [lane for lane in lanes if lane.start is None]
     if len(runs) > 1 and not any(lane.start for lane in runs[0]):
         unknown += runs.pop(0)
@@ -155,38 +178,75 @@ class Take:
     @cached_property
     def offsets(self) -> tuple[int, ...]:
         """The sample at which each lane starts. One without a usable time reference starts with the take."""
-        late = {id(lane): (lane.start or 0) - (self._timed[0].start or 0) for lane in self._timed}
-        return tuple(round(late.get(id(lane), 0) * self.rate) for lane in self.lanes)
+        start_of = starts(self._timed)
+        first = min(start_of.values(), default=0)
+        return tuple(round((start_of.get(id(lane), first) - first) * self.rate) for lane in self.lanes)
 
     def check_limits(self) -> None:
         """Raise `InputError` if it is larger than is accepted."""
         check_limits(self.channels, self.rate, round(self.seconds * self.rate))
 
+    def _markers(self) -> Iterator[Marker]:
+        for lane, offset in zip(self.lanes, self.offsets, strict=True):
+            scale, before = Fraction(self.rate, lane.first.rate), 0
+            for file in lane.files:
+                for marker in file.metadata.markers:
+                    position = offset + round((before + marker.position) * scale)
+                    yield replace(marker, position=position, length=round(marker.length * scale))
+                before += file.frames
+
     @property
     def metadata(self) -> Metadata:
-        """When it began, for its stems."""
+        """What its stems carry: when it began, its slate and description, and all its files' markers."""
+        files = [lane.first.metadata for lane in (*self._timed, *self.lanes)]
+        metadata = Metadata(
+            description=next((file.description for file in files if file.description), b""),
+            slate=next((file.slate for file in files if file.slate), ()),
+            markers=tuple({(m.position, m.label): m for m in sorted(self._markers())}.values()),
+        )
         if not self._timed:
-            return Metadata()
-        earliest = self._timed[0]
-        reference = round((earliest.start or 0) * self.rate) % 2**64
-        return Metadata(time_reference=reference, date=earliest.first.metadata.date)
+            return metadata
+        reference = round((self._timed[0].start or 0) * self.rate) % 2**64
+        return replace(metadata, time_reference=reference, pull=files[0].pull, date=files[0].date)
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        """All that a user should know of how it is read."""
-        found = [*self.notes, *(warning for file in self.files for warning in file.warnings)]
-        seconds = self.seconds
-        for lane, offset in zip(self.lanes, self.offsets, strict=True):
-            name, rate = lane.first.path.name, lane.first.rate
-            if rate != self.rate:
-                found.append(f"{name} was resampled from {rate} to {self.rate} Hz.")
-            if offset:
-                found.append(f"{name} was aligned by its time reference: {offset / self.rate:.3f} s late.")
+        """All that a user should know of how it is read, as far as the headers tell."""
+        return self.warnings_for([lane.seconds for lane in self.lanes], ())
+
+    def warnings_for(
+        self, lengths: Sequence[Fraction], found: Iterable[tuple[AudioFile, str]]
+    ) -> tuple[str, ...]:
+        """Its warnings if its lanes last these many seconds, with those that were ``found`` in its files."""
+        facts = [(file, warning) for file in self.files for warning in file.warnings] + list(found)
+        late = [Fraction(offset, self.rate) for offset in self.offsets]
+        ends = [start + length for start, length in zip(late, lengths, strict=True)]
+        early = [max(ends) - end if length else 0 for end, length in zip(ends, lengths, strict=True)]
+        for lane, start, short in zip(self.lanes, late, early, strict=True):
+            file = lane.first
+            if file.rate != self.rate:
+                facts.append((file, f"was resampled from {file.rate} to {self.rate} Hz"))
+            if start:
+                facts.append((file, f"was aligned by its time reference: {_amount(late, 0)} late"))
             elif lane not in self._timed and any(other.start for other in self._timed):
-                found.append(f"{name} has no time reference that fits the others, so it starts with them.")
-            if lane.seconds and (short := seconds - offset / self.rate - lane.seconds) >= 0.001:
-                found.append(f"{name} ends {short:.3f} s early, and was padded with silence.")
-        return tuple(found)
+                facts.append((file, "has no time reference that fits the others, so it starts with them"))
+            if short > _UNNOTICED:
+                facts.append((file, f"ends {_amount(early, _UNNOTICED)} early, and was padded with silence"))
+        return (*self.notes, *merged((file.path.name, fact) for file, fact in facts))
+
+
+def _amount(seconds: Iterable[Fraction | int], floor: Fraction | int) -> str:
+    """The range of those times that are above ``floor``."""
+    least, *_, most = sorted(2 * [float(time) for time in seconds if time > floor])
+    return f"{most:.3f} s" if round(least, 3) == round(most, 3) else f"{least:.3f} to {most:.3f} s"
+
+
+def merged(facts: Iterable[tuple[str, str]]) -> list[str]:
+    """One sentence for each fact, which names all the files that it is true of."""
+    files = defaultdict(list)
+    for name, fact in facts:
+        files[fact].append(name)
+    return [f"{'Each of ' * (len(names) > 1)}{listed(names)} {fact}." for fact, names in files.items()]
 
 
 def absolute(path: Path) -> Path:
