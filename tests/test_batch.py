@@ -13,16 +13,6 @@ from recorders import COMMAND, NOON, QUICK, mixture, record_in, separate, snapsh
 posix_only = pytest.mark.skipif(os.name != "posix", reason="uses POSIX signals and limits")
 
 
-@pytest.fixture
-def take(tmp_path):
-    return wav(tmp_path / "card" / "take.wav", mixture())
-
-
-@pytest.fixture
-def out(tmp_path):
-    return tmp_path / "out"
-
-
 @pytest.fixture(scope="module")
 def session(tmp_path_factory):
     """Fifty takes with one broken, and what an uninterrupted run makes of them."""

@@ -17,16 +17,6 @@ from separator.service.provenance import SoundDigest, fingerprint
 STORED = Path(__file__).parent / "stored" / "v1"
 
 
-@pytest.fixture
-def take(tmp_path):
-    return wav(tmp_path / "card" / "take.wav", mixture())
-
-
-@pytest.fixture
-def out(tmp_path):
-    return tmp_path / "out"
-
-
 def names_in(folder):
     return sorted(path.name for path in folder.iterdir())
 
