@@ -8,12 +8,9 @@ source the channel that hears it best.
 
 import numpy as np
 
-from separator.analysis.mixture import mixture_kind
+from separator.analysis.mixture import channel_coherence, matrix_fit
 from separator.audio.excerpt import Excerpt
 from separator.methods.matrix.denoise import is_clean
-from separator.methods.matrix.sketch import Sketch
-from separator.methods.matrix.unmixing import refined_mixture
-from separator.options import Options
 from separator.stats import Covariance, LeastSquares, least_squares_among
 
 STEP_16_BIT = 2.0**-15
@@ -59,11 +56,17 @@ def _split(
     return parts, {channel: _weights(summary, parts, channel) for channel in live if channel not in parts}
 
 
+def _in_phase(excerpt: Excerpt) -> bool:
+    """Whether the channels share their sound with no delay, as those of a matrix mix do."""
+    coherence = channel_coherence(excerpt)
+    return coherence.real > coherence.chance and not coherence.delayed
+
+
 def _is_best_for_a_source(
     excerpt: Excerpt, summary: Covariance, parts: list[int], weights: np.ndarray
 ) -> bool:
     """Whether a sum of a clean matrix mix's channels has a larger share of some source than any of them."""
-    found = refined_mixture(Sketch.of(excerpt.select(parts), frames=96), len(parts), Options())
+    found = matrix_fit(excerpt.select(parts))
     mixing = found.mixing / summary.deviation[parts, None]
     return is_clean(found.mixing, found.noise) and bool(
         (np.abs(weights @ mixing) > np.abs(mixing).max(axis=0)).any()
@@ -75,7 +78,7 @@ def find_mixes(
 ) -> dict[int, tuple[int, ...]]:
     """Each mixdown among the ``live`` channels, and its parts. The ``hissing`` dead ones may be in it too."""
     parts, sums = _split(summary, live, hissing, penalty=0.5)
-    if sums and mixture_kind(excerpt.select(parts)).kind != "acoustic":
+    if sums and _in_phase(excerpt.select(parts)):
         if len(sums) > _MOST_AMONG_MATRIX:
             return {}
         parts, sums = _split(summary, live, hissing, penalty=100)

@@ -23,21 +23,22 @@ class Excerpt:
     audio : float32 (channels, samples), in C order
     rate : sample rate in Hz
     joins : the sample of ``audio`` at which each stretch after the first starts
-    starts : the sample of the take at which each stretch starts; they need not ascend
+    starts : the sample of the take at which each stretch starts; they need not ascend. By default
+        the stretches follow each other.
+    removed : for each channel, the power that repairs have taken out of it; empty if there were none
     """
 
     audio: np.ndarray
     rate: int
     joins: tuple[int, ...] = ()
-    starts: tuple[int, ...] = (0,)
+    starts: tuple[int, ...] = ()
+    removed: tuple[float, ...] = ()
     # What `once_per_excerpt` has computed, and which rows of the excerpt that began the record these are.
     _findings: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
     _rows: list[int] = field(default_factory=list, init=False, repr=False)
 
     def __post_init__(self) -> None:
-        if len(self.starts) != len(self.joins) + 1:
-            raise ValueError("an excerpt needs one start for each stretch")
-        self._rows.extend(range(self.channels))
+        vars(self).update(starts=self.starts or (0, *self.joins), _rows=[*range(self.channels)])
 
     @property
     def channels(self) -> int:
@@ -54,14 +55,22 @@ class Excerpt:
 
     def with_audio(self, audio: np.ndarray) -> "Excerpt":
         """The same stretches of other signals."""
-        return replace(self, audio=np.ascontiguousarray(audio, dtype=np.float32))
+        return Excerpt(np.ascontiguousarray(audio, dtype=np.float32), self.rate, self.joins, self.starts)
+
+    def repaired_as(self, audio: np.ndarray) -> "Excerpt":
+        """The same signals with a fault taken out."""
+        removed = [(old - new).var(dtype=float) for old, new in zip(self.audio, audio, strict=True)]
+        return replace(self.with_audio(audio), removed=tuple(np.add(removed, self.removed or 0).tolist()))
 
     def select(self, channels: Sequence[int]) -> "Excerpt":
         """Some of the channels, in the order given."""
         if list(channels) == list(range(self.channels)):
             return self
         chosen = self.with_audio(self.audio[list(channels)])
-        vars(chosen).update(_findings=self._findings, _rows=[self._rows[c] for c in channels])
+        removed = self.removed and tuple(self.removed[c] for c in channels)
+        vars(chosen).update(
+            removed=removed, _findings=self._findings, _rows=[self._rows[c] for c in channels]
+        )
         return chosen
 
     def followed_by(self, stretches: Sequence[np.ndarray], starts: Sequence[int]) -> "Excerpt":
@@ -74,6 +83,13 @@ class Excerpt:
 
     def stretches(self) -> list[np.ndarray]:
         return [self.audio[:, start:stop] for start, stop in pairwise((0, *self.joins, None))]
+
+    def frame_starts(self, framing: Framing) -> np.ndarray:
+        """The sample of ``audio`` at which each whole frame starts."""
+        bounds = pairwise((0, *self.joins, self.audio.shape[1]))
+        return np.concatenate(
+            [start + framing.hop * np.arange(framing.count(stop - start)) for start, stop in bounds]
+        )
 
     def spectra(self, framing: Framing, *, bins: int | None = None) -> np.ndarray:
         """The lowest ``bins`` of every whole frame, as (frames, channels, bins)."""

@@ -133,4 +133,5 @@ def run_stages(stages: Sequence[Stage], excerpt: Excerpt) -> Excerpt:
     for at, start, stretch in zip((0, *excerpt.joins), excerpt.starts, excerpt.stretches(), strict=True):
         stream = Stream(stages, excerpt.channels, range(excerpt.channels), start)
         stream.aligned_into(blocks(ArrayRecording(stretch, excerpt.rate)), result[:, at:])
-    return excerpt.with_audio(result)
+    repairs = all(isinstance(stage, Spectral) and stage.subtractive for stage in stages)
+    return excerpt.repaired_as(result) if repairs else excerpt.with_audio(result)

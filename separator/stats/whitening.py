@@ -9,6 +9,8 @@ from separator.errors import InputError, UsageError
 from separator.stats.components import RANK_TOLERANCE, pca, project
 from separator.stats.moments import Covariance, correlation, reciprocal
 
+_ROUGH_SAMPLES = 2**15  # enough for a level to within a fraction of a decibel
+
 
 @dataclass(frozen=True)
 class Whitening:
@@ -76,3 +78,9 @@ def level_free_whitener(summary: Covariance) -> np.ndarray:
     components = pca(Covariance(correlation(summary), summary.samples))
     rank = components.rank()
     return components.axes[:rank] / np.sqrt(components.variances[:rank, None]) * reciprocal(summary.deviation)
+
+
+def standardiser(x: np.ndarray) -> np.ndarray:
+    """The diagonal matrix that brings each channel to about unit variance. A constant one keeps its level."""
+    deviations = x[:, :: x.shape[1] // _ROUGH_SAMPLES | 1].std(axis=1, dtype=float)
+    return np.diag(1 / np.where(deviations > 0, deviations, deviations.max() or 1))

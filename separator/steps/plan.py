@@ -18,10 +18,11 @@ _CROWDED = "It looks like a finished mix, with more instruments than channels, w
 
 
 # The modules in `separator.steps` whose `fit` runs for each method, in order.
+_REPAIRS = ("declick", "dehum")
 _STEPS = {
-    "fastica": ("matrix",),
-    "room": ("room",),
-    "bleed": ("bleed",),
+    "fastica": (*_REPAIRS, "matrix"),
+    "room": (*_REPAIRS, "room"),
+    "bleed": (*_REPAIRS, "bleed"),
 }
 
 
@@ -110,7 +111,8 @@ def plan_steps(context: Context) -> Plan:
     if choice.untouched:
         same = np.eye(len(context.channels), dtype=np.float32)
         solution = Solution(stages=(Matrix(same),), mics=tuple(range(len(same))), shares=same, sdr_db=same[0])
-        choice = replace(choice, solution=solution)
-    if choice.solution:
-        steps = (lambda _: choice.solution,)
+        steps = (lambda _: solution,)
+    elif choice.solution:  # the trial stands unless a repair changes the audio
+        refit = steps[-1]
+        steps = (*steps[:-1], lambda now: choice.solution if now.excerpt is context.excerpt else refit(now))
     return Plan(choice.method, choice.reason, choice.mismatch, steps)

@@ -11,6 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from separator.dsp.bands import band_edges
 from separator.dsp.stft import power
 from separator.methods.matrix.tiles import floor_samples, quiet_floor
+from separator.methods.repair.hum import QUIET, steady_tones
 from separator.stats.moments import reciprocal
 
 _DEPTH = 1e-12  # of a channel's power: the least noise that is assumed
@@ -21,8 +22,7 @@ _APART = 0.02
 _RUN, _STEEPEST = 4, 30.0  # noise changes by no more than this factor within so many bands
 _KNOWN = 0.7  # the ratio of the bounds from which a band's noise counts as known
 _KNEE = 2.0  # bins below which coloured noise is taken to level off
-_HUM_BINS = 100  # about 1 kHz
-_CONSTANT = 0.5  # a bin's 5th percentile of power over its 25th; noise gives 0.18
+HUM_BINS = 100  # about 1 kHz
 _TURNED = 0.25  # the mean sine of the phase between two channels
 _LOUD_HUM = 5e-4  # of a channel's power; fainter hum may be the sources' own
 _UNLIKE = 0.7  # the spread over bands of the log of sound over floor
@@ -102,13 +102,14 @@ def hum_power(spectra: np.ndarray) -> np.ndarray:
     """(channels, bins): loud, constant tones that reach the channels out of phase, as no mixed source can."""
     frames, channels, bins = spectra.shape
     hum = np.zeros((channels, bins))
-    low = spectra[:, :, :_HUM_BINS].astype(complex)
+    low = spectra[:, :, :HUM_BINS].astype(complex)
     level = power(low)
-    least, usual = np.quantile(level, (0.05, 0.25), axis=0)
-    constant = np.median(least * reciprocal(usual), axis=0) > _CONSTANT + 4 / frames
+    constant = np.median(steady_tones(low), axis=0) > 0
     phases = (low * reciprocal(np.sqrt(level))).transpose(2, 1, 0)
     turned = np.abs((phases @ phases.conj().transpose(0, 2, 1)).imag).max(axis=(1, 2)) > _TURNED * frames
-    hum[:, :_HUM_BINS] = usual * np.convolve(constant & turned, np.ones(3), "same").clip(max=1)
+    hum[:, :HUM_BINS] = np.quantile(level, QUIET, axis=0) * np.convolve(
+        constant & turned, np.ones(3), "same"
+    ).clip(max=1)
     share = hum.sum(axis=1) * reciprocal(np.mean(power(spectra[::4]), axis=0, dtype=float).sum(axis=1))
     return hum * (np.median(share) > _LOUD_HUM)
 

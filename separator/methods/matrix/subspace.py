@@ -8,8 +8,10 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from separator.methods.fastica import fastica
-from separator.methods.matrix.noise import coherence, hum_power, is_incoherent
+from separator.methods.matrix.noise import HUM_BINS, coherence, hum_power, is_incoherent
+from separator.methods.matrix.observations import Observations
 from separator.methods.matrix.tiles import Tiles, floor_samples
+from separator.methods.repair.hum import steady_tones
 from separator.stats import Covariance, correlation, factor_analysis, max_factors, negentropy, pca, whitening
 from separator.stats.moments import reciprocal
 from separator.stats.whitening import level_free_whitener
@@ -20,7 +22,10 @@ _SLOW, _DRIFT = 4, 40.0  # noise may change its power by this factor, over more 
 _PARTS, _NEGENTROPY = 24, 3e-4  # noise whose level is evened out in so many parts stays below this
 _FAINT = 0.003  # of the channels' power: steady sound below this is no source
 _LOUD = 0.1  # steady Gaussian sound above this, and common to the channels, is one
-_CLICK_REMAINS = 3e-5  # of the channels' power: what bridging may leave of the clicks
+_FAINT_CLICKS = 3e-4  # of the channels' power: louder clicks are found in the channels themselves
+_TICKING, _FEW_SAMPLES = 0.8, 0.02  # clicks have this share of their power in this share of a frame
+_EVERY = 4  # frames, of which one is examined for that
+_TONAL = 0.4  # of a direction's power, in the peaks of steady tones; their skirts hold most of the rest
 _SHARED = 0.15  # the floors' coherence from which steady sound is common to the channels
 _MISFIT = 0.02  # the largest correlation that factors may leave unexplained
 _NOISELESS = 1e-7  # the least noise, as a share of a channel's power, by which channels are weighted
@@ -83,6 +88,20 @@ def _drifting_directions(tiles: Tiles, white: np.ndarray) -> np.ndarray:
     return max(nearest, white[_drifting(tiles, white)], key=len)
 
 
+def _humming(tiles: Tiles, rows: np.ndarray) -> np.ndarray:
+    """Whether each row, of unit variance, holds little but steady tones."""
+    tones = steady_tones(rows @ tiles.spectra[:, :, :HUM_BINS])
+    return tones.sum(axis=1) / tiles.spectra.shape[2] > _TONAL
+
+
+def _ticking(tiles: Tiles, rows: np.ndarray) -> np.ndarray:
+    """Whether each row has most of its power in a few samples of each frame."""
+    powers = np.sort(np.fft.irfft(rows @ tiles.spectra[::_EVERY]) ** 2)
+    return powers[..., -int(_FEW_SAMPLES * powers.shape[2]) - 1 :].sum(axis=(0, 2)) > _TICKING * powers.sum(
+        axis=(0, 2)
+    )
+
+
 def _gaussian_but_for_drift(signals: np.ndarray) -> np.ndarray:
     """Whether each signal owes nearly all its distance from a Gaussian to slow changes of level."""
     parts = np.array_split(signals, min(_PARTS, signals.shape[1]), axis=1)
@@ -107,11 +126,16 @@ def _factors_fit(summary: Covariance, count: int) -> bool:
     return bool(np.abs(model - correlation(summary)).max() < _MISFIT)
 
 
-def count_sources(tiles: Tiles, summary: Covariance, samples: np.ndarray, *, clicking: bool) -> int:
-    """The number of sources, from a take's tiles, its covariance and some of its (channels, samples)."""
+def count_sources(seen: Observations, remains: np.ndarray) -> int:
+    """The number of sources."""
+    tiles, summary, samples = seen.tiles, seen.summary, seen.samples
     white = level_free_whitener(summary)
-    if clicking:
-        white = white[_shares(summary, white).mean(axis=1) > _CLICK_REMAINS]
+    white = white[: max(np.sum(white**2 @ remains < 1), 1)]
+    shares = _shares(summary, white).mean(axis=1)
+    faulty = np.zeros(len(white), bool)
+    for holds_a_fault, faint in ((_humming, shares < _FAINT), (_ticking, shares < _FAINT_CLICKS)):
+        faulty[faint] |= holds_a_fault(tiles, white[faint])
+    white = white[~faulty]
     rank = len(white)
     steady = _steady_directions(tiles, white)
     if len(steady) < len(drifting := _drifting_directions(tiles, white)) < rank:

@@ -18,16 +18,14 @@ _MOST_FRAMES, _MOST_VALUES = 4096, 9_000_000  # over all channels, unless that l
 _QUIET = (0.04, 0.24)  # quantiles of level that make a band's floor; below them lie fades and edits
 
 
-def draw_frames(excerpt: Excerpt, count: int) -> np.ndarray:
-    """At most ``count`` evenly spaced frames that are not silent, centred: (channels, frames, window)."""
+def draw_frames(excerpt: Excerpt, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """At most ``count`` evenly spaced frames that are not silent, and the samples at which they start.
+
+    The frames are centred, and shaped (channels, frames, window).
+    """
     longest = 2 * excerpt.audio.shape[1] / _FEWEST_FRAMES
     window = window_near(max(min(_WINDOW_SECONDS * excerpt.rate, longest), 16))
-    starts = np.concatenate(
-        [
-            np.arange(start, stop - window + 1, window // 2)
-            for start, stop in pairwise((0, *excerpt.joins, excerpt.audio.shape[1]))
-        ]
-    )
+    starts = excerpt.frame_starts(Framing(window, window // 2))
     probes = excerpt.audio[:, starts[:, None] + window // 2 + np.array([-7, 0, 1, 5])]
     sounding = starts[np.ptp(probes, axis=2).any(axis=0)]
     starts = sounding if len(sounding) >= _FEWEST_FRAMES / 2 else starts
@@ -37,7 +35,7 @@ def draw_frames(excerpt: Excerpt, count: int) -> np.ndarray:
     starts = starts[np.linspace(0, len(starts) - 1, min(count, len(starts))).astype(int)]
     frames = np.stack([excerpt.audio[:, start : start + window] for start in starts], axis=1)
     frames -= frames.mean(axis=(1, 2), keepdims=True)
-    return frames
+    return frames, starts
 
 
 def spectra_of(frames: np.ndarray) -> np.ndarray:

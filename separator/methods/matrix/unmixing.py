@@ -1,46 +1,71 @@
-"""Instantaneous mixtures, x = A s + noise: run FastICA, refine it, and measure the noise."""
+"""Instantaneous mixtures, x = A s + noise: count the sources, run FastICA, refine it, and measure the noise.
 
+FastICA is Hyvärinen's (1999), and the refinement follows Pham and Cardoso (2001).
+"""
+
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from separator.audio.excerpt import Excerpt
+from separator.dsp.levels import at_safe_level
+from separator.methods.contrasts import Contrast
 from separator.methods.fastica import FastICA, fastica
-from separator.methods.matrix.clicks import without_clicks
 from separator.methods.matrix.denoise import bartlett, linear_error
 from separator.methods.matrix.noise import is_incoherent, sensor_noise
+from separator.methods.matrix.observations import Observations, thinned
 from separator.methods.matrix.refinement import distinct_pairs, refine, untangle
-from separator.methods.matrix.sketch import Sketch, thinned
-from separator.methods.matrix.subspace import ranked_directions, testable_factors
+from separator.methods.matrix.subspace import count_sources, ranked_directions, testable_factors
 from separator.methods.matrix.tiles import Tiles, floor_samples
-from separator.options import Options
+from separator.methods.repair.faults import Faults, find_faults
 from separator.stats.moments import kurtosis, reciprocal
 
-_FINE = 4, 0.08  # narrow tiles find the gaps between a source's partials
+_FINE = 4, 0.08  # the least width in bins, and the growth, of tiles that find the gaps between partials
 _WHOLE_VALUES = 2**23  # what FastICA sees when its answer is final
+_ROUGH_TOLERANCE, _ROUGH_ITERATIONS = 1e-5, 30  # for a FastICA that only starts the refinement
+_COARSE_STEP, _FINE_STEP = 1e-3, 5e-5  # leaks of -60 and -86 dB, at which the two passes stop
 _QUIET = 1e-3  # with less noise in every output, the sources' own floors are worth separating too
 _FAR = 0.03  # allowing for the floor never costs a clean mix this much
-_LEAST_SIGNAL = 0.02  # of an output's power
-
-
-def _textbook(audio: np.ndarray, sources: int, options: Options) -> FastICA:
-    audio = thinned(audio, _WHOLE_VALUES // len(audio))
-    return fastica(
-        audio, sources=sources, contrast=options.contrast or "logcosh", seed=options.seed, warn=False
-    )
+_LEAST_SIGNAL = 0.02  # of an output's power: what is taken to be its source, however noisy it seems
+_REMAINS = 0.005  # of the power that a repair took out: the most that it leaves of the fault
+_UNSEEN = 3e-4  # of a channel's power: faults so faint may be missed as often as they are found
+_BRIDGED = 3e-5  # of a channel's power: what bridging may leave of many clicks
+_FEWEST_SHOWN, _SHOWN_FRAMES = 24, 96  # of the outputs: enough to test whether they are independent
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Mixture:
-    """x = A s + noise, for sources of unit variance."""
+    """The result of `fit_mixture`: x = A s + noise, for sources of unit variance.
 
-    mixing: np.ndarray  # A: (channels, sources)
-    unmixing: np.ndarray  # a left inverse of A
-    noise: np.ndarray  # (channels, bins)
+    Attributes
+    ----------
+    mixing : ndarray (channels, sources)
+        A.
+    unmixing : ndarray (sources, channels)
+        A left inverse of A.
+    noise : ndarray (channels, bins)
+        The power of each channel's own noise, from 0 Hz to half the sample rate.
+    variances : ndarray (channels,)
+        Of the channels, without their clicks.
+    outputs : complex ndarray (frames, sources, bins)
+        The spectra of some frames, unmixed.
+    ica : FastICA
+    warnings : tuple of str
+    refinements : int
+        Iterations. With none, FastICA's matrix is the answer as it stands.
+    """
+
+    mixing: np.ndarray
+    unmixing: np.ndarray
+    noise: np.ndarray
+    variances: np.ndarray
+    outputs: np.ndarray
     leak: np.ndarray  # (sources,): the power of the other sources that is expected in each
     ica: FastICA
     warnings: tuple[str, ...]
-    refinements: int = 0  # iterations; with none, FastICA's matrix is the answer as it stands
+    refinements: int = 0
 
     @property
     def crosstalk(self) -> float:
@@ -48,20 +73,37 @@ class Mixture:
         powers = self.mixing**2
         return float(np.mean(1 - powers.max(axis=1) * reciprocal(powers.sum(axis=1))))
 
+    @property
+    def completed(self) -> np.ndarray:
+        """(channels, channels): the unmixing rows, and then rows of like size that no source reaches."""
+        spare = np.linalg.svd(self.mixing)[0][:, len(self.unmixing) :].T
+        return np.vstack([self.unmixing, spare * np.linalg.norm(self.unmixing, axis=1).mean()])
+
 
 def _mixing(unmixing: np.ndarray, lift: np.ndarray) -> np.ndarray:
     return lift @ np.linalg.inv(unmixing @ lift)
 
 
-def plain_mixture(sketch: Sketch, sources: int, options: Options, whole: Excerpt) -> Mixture:
-    ica = _textbook(whole.audio, sources, options)
-    tiles = sketch.tiles
-    better = refine(tiles, ica.unmixing, distinct_pairs(tiles, ica.unmixing), tiles.floor, tolerance=1e-3)
-    missed = (ica.unmixing @ _mixing(better.unmixing, ica.mixing)) ** 2
+def _outputs(seen: Observations, unmixing: np.ndarray) -> np.ndarray:
+    """Some of the least damaged frames, unmixed. A bridge is a glitch that all outputs seem to share."""
+    sound = np.flatnonzero(seen.damage <= np.sort(seen.damage)[:_FEWEST_SHOWN].max())
+    frames = sound[np.linspace(0, len(sound) - 1, min(_SHOWN_FRAMES, len(sound))).astype(int)]
+    return (unmixing.astype(np.float32) @ seen.tiles.spectra[frames].view(np.float32)).view(np.complex64)
+
+
+def _plain_mixture(seen: Observations, ica: FastICA) -> Mixture:
+    tiles = seen.tiles
+    free = distinct_pairs(tiles, ica.unmixing)
+    better = _mixing(
+        refine(tiles, ica.unmixing, free, tiles.floor, tolerance=_COARSE_STEP).unmixing, ica.mixing
+    )
+    missed = (ica.unmixing @ better) ** 2
     return Mixture(
         mixing=ica.mixing,
         unmixing=ica.unmixing,
-        noise=sensor_noise(tiles.spectra, _mixing(better.unmixing, ica.mixing)),
+        noise=sensor_noise(tiles.spectra, better),
+        variances=seen.summary.matrix.diagonal(),
+        outputs=_outputs(seen, ica.unmixing),
         leak=missed.sum(axis=1) - missed.max(axis=1) + ica.leak,
         ica=ica,
         warnings=ica.problems,
@@ -76,59 +118,125 @@ def _misled(tiles: Tiles, unmixing: np.ndarray, mixing: np.ndarray) -> bool:
     return bool(is_incoherent(unmixing @ tiles.floor @ unmixing.T, samples / 4).mean() < 0.5)
 
 
-def refined_mixture(sketch: Sketch, sources: int, options: Options, whole: Excerpt | None = None) -> Mixture:
-    """FastICA and its refinement. ``whole`` is all the audio, for sources that only FastICA can part."""
-    tiles = sketch.tiles
-    directions, lift = ranked_directions(tiles, sketch.summary, sources)
-    reduction, spare = directions[:sources], directions[sources:]
-    ica = fastica(
-        sketch.samples_through(reduction),
-        contrast=options.contrast or "logcosh",
-        tolerance=1e-5,
-        max_iterations=30,
-        seed=options.seed,
-        warn=False,
-    )
-    start = untangle(tiles, ica.unmixing @ reduction)
-    if whole is not None and not (distinct := distinct_pairs(tiles, start)).all():
-        mended = without_clicks(whole.audio, whole.rate)
-        if np.all(kurtosis(whole.audio) < kurtosis(mended) + 1):  # those were only the sources' own peaks
-            mended = whole.audio
-        if distinct.sum() == sources and sources > testable_factors(len(directions)):
-            return plain_mixture(
-                sketch, sources, options, whole.with_audio(mended)
-            )  # no noise can be measured
-        ica = _textbook(reduction.astype(np.float32) @ mended, sources, options)
-        start = untangle(tiles, ica.unmixing @ reduction)
+def _refined_mixture(seen: Observations, rows: np.ndarray, lift: np.ndarray, ica: FastICA) -> Mixture:
+    """Refine ``rows``: the sources as ``ica`` found them, and then the spare directions."""
+    tiles, sources = seen.tiles, len(ica.unmixing)
     # The spare rows are refined too: what they hold of a source corrects that source's column of A.
-    free = np.zeros((len(directions),) * 2, bool)
-    free[:sources, :sources], free[sources:, :sources] = distinct_pairs(tiles, start), True
+    free = np.zeros((len(rows),) * 2, bool)
+    free[:sources, :sources], free[sources:, :sources] = distinct_pairs(tiles, rows[:sources]), True
 
-    refined = refine(tiles, np.vstack([start, spare]), free, tiles.floor, tolerance=1e-3)
+    refined = refine(tiles, rows, free, tiles.floor, tolerance=_COARSE_STEP)
     rounds, mixing = refined.iterations, _mixing(refined.unmixing, lift)[:, :sources]
     noise = sensor_noise(tiles.spectra, mixing)
-    quiet = linear_error(mixing, noise.mean(axis=1)).diagonal().max() < _QUIET
-    if len(spare) and not quiet:  # once more, now that the quiet microphones are known
-        rows = bartlett(refined.unmixing, sources, noise)
-        refined = refine(tiles, rows, free, tiles.floor, tolerance=1e-3)
-        rounds, mixing = rounds + refined.iterations, _mixing(refined.unmixing, lift)[:, :sources]
-        noise = sensor_noise(tiles.spectra, mixing)
-    if quiet:
+    if linear_error(mixing, noise.mean(axis=1)).diagonal().max() < _QUIET:
         fine = Tiles(tiles.spectra, *_FINE)
-        finer = refine(fine, refined.unmixing, free, fine.as_floor(noise), tolerance=5e-5)
+        finer = refine(fine, refined.unmixing, free, fine.as_floor(noise), tolerance=_FINE_STEP)
         rounds += finer.iterations
         if not _misled(tiles, finer.unmixing[:sources], mixing):
             refined, mixing = finer, _mixing(finer.unmixing, lift)[:, :sources]
+    elif len(rows) > sources:  # once more, now that the quiet microphones are known
+        rows = bartlett(refined.unmixing, sources, noise)
+        refined = refine(tiles, rows, free, tiles.floor, tolerance=_COARSE_STEP)
+        rounds, mixing = rounds + refined.iterations, _mixing(refined.unmixing, lift)[:, :sources]
+        noise = sensor_noise(tiles.spectra, mixing)
 
     size = np.sqrt(np.maximum(1 - refined.unmixing[:sources] ** 2 @ noise.mean(axis=1), _LEAST_SIGNAL))
+    unmixing = refined.unmixing[:sources] / size[:, None]
     unrefined = ~free[:sources, :sources].all(axis=1)
-    doubts = replace(ica, converged=ica.converged | ~unrefined, gaussian=ica.gaussian & unrefined)
+    standing = replace(ica, converged=ica.converged | ~unrefined, gaussian=ica.gaussian & unrefined)
     return Mixture(
         mixing=mixing * size,
-        unmixing=refined.unmixing[:sources] / size[:, None],
+        unmixing=unmixing,
         noise=noise,
-        leak=refined.leak[:sources] / size**2 + doubts.leak * unrefined,
+        variances=seen.summary.matrix.diagonal(),
+        outputs=_outputs(seen, unmixing),
+        leak=refined.leak[:sources] / size**2 + standing.leak * unrefined,
         ica=ica,
-        warnings=doubts.problems,
+        warnings=standing.problems,
         refinements=rounds,
+    )
+
+
+def _on_whole(solve: Callable[..., FastICA], x: np.ndarray, sources: int) -> FastICA:
+    return solve(thinned(x, _WHOLE_VALUES // len(x)), sources=sources)
+
+
+def _best_mixture(
+    seen: Observations, sources: int, solve: Callable[..., FastICA], x: np.ndarray, repaired: np.ndarray
+) -> Mixture:
+    """Refine a quick FastICA. Sources that tiles cannot part get a thorough one, on all of the audio."""
+    directions, lift = ranked_directions(seen.tiles, seen.summary, sources)
+    reduction = directions[:sources]
+    ica = solve(seen.samples_through(reduction), tolerance=_ROUGH_TOLERANCE, max_iterations=_ROUGH_ITERATIONS)
+    start = untangle(seen.tiles, ica.unmixing @ reduction)
+    if not (distinct := distinct_pairs(seen.tiles, start)).all():
+        if np.any(kurtosis(x) > kurtosis(repaired) + 1):  # else the "clicks" were the sources' own peaks
+            x = repaired
+        if distinct.sum() == sources and sources > testable_factors(len(directions)):
+            return _plain_mixture(seen, _on_whole(solve, x, sources))  # no noise can be measured
+        ica = _on_whole(solve, reduction.astype(np.float32) @ x, sources)
+        start = untangle(seen.tiles, ica.unmixing @ reduction)
+    return _refined_mixture(seen, np.vstack([start, directions[sources:]]), lift, ica)
+
+
+def _remains(seen: Observations, removed: np.ndarray, faults: Faults) -> np.ndarray:
+    """The most power that faults may still have in each channel, after repairs and bridging."""
+    variances = seen.summary.matrix.diagonal()
+    unseen = np.minimum(removed, _UNSEEN * variances)
+    return _REMAINS * removed + unseen + faults.crackling * _BRIDGED * variances
+
+
+def fit_mixture(
+    x: np.ndarray,
+    rate: int,
+    *,
+    sources: int | None = None,
+    contrast: str | Contrast = "logcosh",
+    refined: bool = True,
+    seed: int = 0,
+    joins: Sequence[int] = (),
+    faults: Faults | None = None,
+    removed: Sequence[float] = (),
+) -> Mixture:
+    """Estimate how a matrix mixed some sources, and the noise that each channel added.
+
+    Parameters
+    ----------
+    x : ndarray (channels, samples)
+    rate : sample rate in Hz
+    sources : int, optional
+        Counted if not given.
+    contrast, seed
+        As for `fastica`.
+    refined : bool
+        False leaves FastICA's matrix as it is.
+    joins : the samples at which another passage starts, if ``x`` is several laid end to end
+    faults : Faults, optional
+        The result of `find_faults`, if the caller has it. The fit passes over those samples.
+    removed : the power that repairs took out of each channel, so that what they left is not called a source
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> bursts = rng.normal(size=(2, 32_000)) * rng.random((2, 16)).repeat(2000, axis=1) ** 3
+    >>> found = fit_mixture(np.array([[1.0, 0.5], [0.25, 1.0], [0.5, -0.5]]) @ bursts, 8000)
+    >>> np.sort((found.mixing[1] / found.mixing[0]).round(2)).tolist()
+    [0.25, 2.0]
+    """
+    faults = faults or find_faults(x, rate, joins)
+    x, gain = at_safe_level(x)
+    repaired = faults.bridged(x, rate)
+    seen = Observations.of(Excerpt(repaired, rate, tuple(joins)), faults.damaged(rate))
+    sources = sources or count_sources(seen, _remains(seen, gain**2 * np.array(removed or [0.0]), faults))
+    solve = partial(fastica, contrast=contrast, seed=seed, warn=False)
+    if refined:
+        found = _best_mixture(seen, sources, solve, x, repaired)
+    else:
+        found = _plain_mixture(seen, _on_whole(solve, x, sources))
+    return replace(
+        found,
+        mixing=found.mixing / gain,
+        unmixing=found.unmixing * gain,
+        noise=found.noise / gain**2,
+        variances=found.variances / gain**2,
     )

@@ -1,0 +1,49 @@
+"""The small part of an excerpt on which a matrix is fitted."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from separator.audio.excerpt import Excerpt
+from separator.errors import InputError
+from separator.methods.matrix.tiles import Tiles, draw_frames, spectra_of
+from separator.stats import Covariance, covariance
+
+_FRAMES = 640  # half a minute's worth, overlapping by half
+_SAMPLES = 30_000  # FastICA has only to start the refinement
+_DITHER = np.float32(1e-3)  # of the whitened signals: too faint to move FastICA's answer
+
+
+@dataclass(frozen=True, eq=False)
+class Observations:
+    """A few hundred frames of an excerpt, in the three forms that fitting uses."""
+
+    tiles: Tiles
+    summary: Covariance
+    samples: np.ndarray  # (channels, samples), thinned
+    damage: np.ndarray  # (frames,): how many samples of each were bridged
+
+    @classmethod
+    def of(cls, excerpt: Excerpt, damaged: np.ndarray) -> "Observations":
+        """``damaged`` are the samples of the excerpt that were bridged, ascending."""
+        frames, starts = draw_frames(excerpt, _FRAMES)
+        summary = covariance(frames.reshape(len(frames), -1))
+        if not summary.deviation.any():
+            raise InputError("every channel is silent")
+        unshared = frames[:, :, : frames.shape[2] // 2].reshape(len(frames), -1)
+        damage = damaged.searchsorted(starts + frames.shape[2]) - damaged.searchsorted(starts)
+        return cls(Tiles(spectra_of(frames)), summary, thinned(unshared, _SAMPLES), damage)
+
+    def samples_through(self, whitening: np.ndarray) -> np.ndarray:
+        """The whitened samples, with a trace of noise in case they all miss a very brief source."""
+        trace = np.random.default_rng(0).standard_normal((len(whitening), self.samples.shape[1]), np.float32)
+        return (whitening @ self.samples).astype(np.float32) + _DITHER * trace
+
+
+def thinned(x: np.ndarray, samples: int) -> np.ndarray:
+    """About this many samples, unevenly spaced so that no periodic signal is caught at one phase."""
+    if x.shape[1] <= samples:
+        return x
+    step = x.shape[1] / samples
+    cells = np.arange(samples)
+    return x[:, (step * (cells + np.random.default_rng(0).random(samples))).astype(int)]

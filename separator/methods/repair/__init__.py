@@ -1,0 +1,1 @@
+"""Finding clicks, clipping and mains hum. See docs/methods/repairs.md."""
