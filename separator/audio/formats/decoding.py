@@ -20,6 +20,8 @@ from separator.errors import InputError
 
 _BATCH = 2**15  # frames converted and written at a time
 _JITTER = 0.1  # seconds by which containers' time stamps and stated lengths may be off with nothing missing
+# The containers that store the time of their packets. FFmpeg counts or guesses it for the others.
+_STAMPED = {"asf", "flac", "flv", "matroska", "mov", "mpeg", "mpegts", "ogg"}
 # The least delay of each codec's filter bank, in samples, for containers that do not state the encoder's.
 # An MP3 without a Xing header is left as it is, as libsndfile and FFmpeg leave it.
 _DELAYS = {"ac3": 256, "eac3": 256, "mp2": 481}
@@ -74,7 +76,7 @@ class Spool:
         own_wma = codec.name.startswith("wmav") and opened.metadata.get("encoder", "").startswith("Lavf")
         codec.options = {"err_detect": "crccheck+explode"} if codec.name == "flac" else {}
         codec.options |= {"flags2": "+skip_manual"} if own_wma else {}
-        expected, lost = None, False
+        stamped, expected, lost = self._media.container in _STAMPED, None, False
         for number, packet in enumerate(opened.demux(stream)):
             try:
                 frames = packet.decode()
@@ -88,7 +90,7 @@ class Spool:
                 time = frame.time
                 if not self.frames and expected is None:
                     self.start = (time or 0) + self._skip / self._media.rate
-                gap = 0 if time is None or expected is None else time - expected
+                gap = time - expected if stamped and time is not None and expected is not None else 0
                 yield frame, gap if gap > (0 if lost else _JITTER) else 0
                 expected, lost = (time or 0) + frame.samples / frame.sample_rate, False
 
