@@ -130,6 +130,7 @@ def tones(channels):
         ("libsndfile", "ogg", 9),
         *((writer, "ogg", n) for writer in ("ffmpeg", "sox") for n in (3, 6, 8)),
         *(("ffmpeg", suffix, n) for suffix in ("opus", "m4a") for n in (6, 8)),
+        ("ffmpeg", "caf", 6),
     ],
 )
 def test_channels_come_back_in_the_order_that_the_encoder_was_given(tmp_path, writer, suffix, channels):
@@ -138,7 +139,7 @@ def test_channels_come_back_in_the_order_that_the_encoder_was_given(tmp_path, wr
         kind = {"ogg": ("OGG", "VORBIS"), "opus": ("OGG", "OPUS"), "caf": ("CAF", "ALAC_16")}[suffix]
         saved(path, encoded(tones(channels), *kind, 48000))
     else:
-        tool(writer, *["-i"] * (writer == "ffmpeg"), source, path)
+        tool(writer, *["-i"] * (writer == "ffmpeg"), source, *["-c:a", "alac"] * (suffix == "caf"), path)
     heard, warnings = load(path)
     assert (heard[:, :23000] @ tones(channels)[:, :23000].T).argmax(axis=1).tolist() == list(range(channels))
     assert not warnings

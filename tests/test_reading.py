@@ -40,6 +40,7 @@ LOSSLESS = [
     ("WAV", "PCM_24", "BIG"),
     ("AIFF", "PCM_16", "LITTLE"),
     ("CAF", "PCM_24", "LITTLE"),
+    ("CAF", "ALAC_24", "FILE"),
     ("WAV", "ULAW", "FILE"),
 ]
 
@@ -60,8 +61,16 @@ def test_each_format_reads_as_libsndfile_reads_it(tmp_path, container, subtype, 
     assert not warnings
 
 
+@pytest.mark.parametrize(
+    ("container", "subtype"), [("WAV", "GSM610"), ("W64", "MS_ADPCM"), ("AU", "G721_32")]
+)
+def test_telephone_codecs_read_as_libsndfile_reads_them(tmp_path, container, subtype):
+    path = saved(tmp_path / "take.wav", encoded(sound(1, 20000), container, subtype))
+    np.testing.assert_array_equal(load(path)[0][0], sf.read(path, dtype="float32")[0])
+
+
 def test_apple_lossless_is_exact(tmp_path):
-    audio = sound(3) + np.float32(2**-23)
+    audio = sound(3, 20000) + np.float32(2**-23)
     np.testing.assert_array_equal(load(saved(tmp_path / "a.caf", encoded(audio, "CAF", "ALAC_24")))[0], audio)
 
 

@@ -111,6 +111,14 @@ def test_stereo_files_are_one_take_by_a_length_that_no_timer_gives_but_copies_ar
     assert takes_in(tmp_path / "copies") == [["blue"], ["red"]]
 
 
+def test_knocks_that_coincide_by_chance_are_not_shared_sound(tmp_path):
+    for seed, delays in enumerate([(0, 0, 0, 0, 0, 0), (0, 0, 900, -1500, 2100, -2700)]):
+        audio = noise(2, 6 * RATE, seed) / 1000
+        audio[:, RATE // 2 + RATE * np.arange(6) + delays] = 0.9
+        wav(tmp_path / f"song {'ab'[seed]}.wav", audio)
+    assert len(takes_in(tmp_path)) == 2
+
+
 def test_pairs_of_tracks_that_end_at_different_times_are_one_session(tmp_path):
     record(tmp_path, ["Gtr L", "Gtr R"], sound(2, 2000))
     record(tmp_path, ["Keys L", "Keys R"], sound(2, 3000, 1))

@@ -19,7 +19,7 @@ _MOST_METADATA = 2**20  # bytes read of any chunk but the audio
 _SLACK = 1024  # stray bytes at a file's end, such as padding or an ID3v1 tag, that are not audio
 _GLIMPSES, _GLIMPSE_FRAMES = 16, 1024  # how much of a stretch of audio is looked at to judge it
 _ARECORD_HEADER = 44  # bytes
-_KEPT = (b"fmt ", b"ds64", b"COMM", b"desc", b"bext", b"iXML", b"cue ", b"adtl", b"MARK")
+_KEPT = (b"fmt ", b"ds64", b"COMM", b"desc", b"bext", b"iXML", b"cue ", b"adtl", b"MARK", b"chan")
 _NAME = re.compile(rb"[ -~]{4}")
 _AFTER_AUDIO = re.compile(rb"LIST|iXML|bext|cue |JUNK|id3 |ID3[ \x02-\x04]|APET|axml|_PMX|COMM|MARK|ANNO")
 

@@ -14,6 +14,7 @@ import av
 from av.container import InputContainer
 
 from separator.audio.formats import parts
+from separator.audio.formats.files import cut_short
 from separator.audio.formats.media import Media, audio_streams, open_part
 from separator.audio.limits import check_limits
 from separator.errors import InputError
@@ -45,7 +46,7 @@ class Spool:
         """What decoding showed. Each follows the file's name."""
         rate = self._media.rate
         if self._damaged or (self._missing and self._media.container in ("flac", "ogg")):  # they have no gaps
-            yield f"is damaged or cut short; only {(self.frames - self._missing) / rate:.1f} s could be read"
+            yield cut_short((self.frames - self._missing) / rate)
         if self._missing:
             yield f"has gaps of {self._missing / rate:.2f} s in all, which were filled with silence"
         if self._narrowed:

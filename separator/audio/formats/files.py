@@ -1,7 +1,7 @@
 """What is in one audio file, from its header alone."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from stat import S_ISREG
@@ -12,6 +12,7 @@ from separator.audio.formats.containers import Container, read_container
 from separator.audio.formats.flac import read_flac_header
 from separator.audio.formats.metadata import Metadata
 from separator.audio.formats.pcm import Encoding
+from separator.audio.formats.sndfile import open_sndfile
 from separator.audio.formats.tags import read_tags, source_rate
 from separator.audio.limits import check_limits
 from separator.errors import InputError
@@ -53,7 +54,7 @@ def reading(path: Path) -> Iterator[None]:
 
 @dataclass(frozen=True, kw_only=True)
 class AudioFile:
-    """A readable file: uncompressed if it has an ``encoding``, else ``media`` or FLAC."""
+    """A file: uncompressed if it has an ``encoding``, for PyAV if it has ``media``, else for libsndfile."""
 
     path: Path
     size: int  # bytes
@@ -65,12 +66,30 @@ class AudioFile:
     encoding: Encoding | None = None
     extents: tuple[tuple[int, int], ...] = ()  # the offset in bytes and the frames of each run of samples
     media: "Media | None" = None
+    is_flac: bool = False
     warnings: tuple[str, ...] = ()  # each follows the file's name
+
+
+def cut_short(seconds: float) -> str:
+    """The warning for compressed audio of which only these many seconds could be decoded."""
+    return f"is damaged or cut short; only {seconds:.1f} s could be read"
+
+
+def _size_warnings(container: Container, seconds: float) -> tuple[str, ...]:
+    if container.stray:
+        return (f"has {container.stray} bytes after its audio that are not sound, which were left out",)
+    if container.stated in (None, container.size):
+        return ()
+    if container.size < (container.stated or 0):
+        return (f"ends sooner than its header says; the {seconds:.1f} s that it holds were read",)
+    return (
+        f"is longer than its header says, as after a power cut or past 4 GiB; all {seconds:.1f} s were read",
+    )
 
 
 def _uncompressed(file: BinaryIO, first: Container, encoding: Encoding) -> dict[str, Any]:
     """The fields of an uncompressed file, with any others of its format that were joined to its end."""
-    parts, warnings = [first], []
+    parts = [first]
     while (at := parts[-1].following) and (part := read_container(file, at)):
         if (part.rate, part.channels, part.encoding) != (first.rate, first.channels, encoding):
             raise InputError("holds recordings of different formats end to end; use the files it was made of")
@@ -78,21 +97,12 @@ def _uncompressed(file: BinaryIO, first: Container, encoding: Encoding) -> dict[
     extents = tuple((part.offset, part.size // (first.channels * encoding.width)) for part in parts)
     frames = sum(count for _, count in extents)
     check_limits(first.channels, first.rate, frames)
-    last, seconds = parts[-1], frames / first.rate
-    if last.stated is not None and last.size > last.stated:
-        warnings.append(
-            f"is longer than its header says, as after a power cut or past 4 GiB; "
-            f"all {seconds:.1f} s were read"
-        )
-    elif last.stated is not None and last.size < last.stated:
-        warnings.append(f"ends sooner than its header says; the {seconds:.1f} s that it holds were read")
+    warnings = list(_size_warnings(parts[-1], frames / first.rate))
     if first.faint:
         warnings.append(
             "says that it is 32-bit, and stays 48 dB below full scale; if `arecord -f S24_LE` made it, "
             "it and its stems are that much too quiet, so record with -f S24_3LE"
         )
-    if last.stray:
-        warnings.append(f"has {last.stray} bytes after its audio that are not sound, which were left out")
     return {
         "rate": first.rate,
         "channels": first.channels,
@@ -104,7 +114,7 @@ def _uncompressed(file: BinaryIO, first: Container, encoding: Encoding) -> dict[
     }
 
 
-def _fields(file: BinaryIO) -> dict[str, Any]:
+def _fields(path: Path, file: BinaryIO) -> dict[str, Any]:
     """All of an `AudioFile` that its contents give."""
     container = read_container(file)
     if container and container.encoding:
@@ -112,9 +122,29 @@ def _fields(file: BinaryIO) -> dict[str, Any]:
     if flac := read_flac_header(file):
         check_limits(flac.channels, flac.rate, flac.frames)
         metadata = read_tags(flac.tags, flac.channels, flac.rate, source_rate(flac.tags) or flac.rate)
-        return {"rate": flac.rate, "channels": flac.channels, "frames": flac.frames, "metadata": metadata}
+        return {
+            "rate": flac.rate,
+            "channels": flac.channels,
+            "frames": flac.frames,
+            "metadata": metadata,
+            "is_flac": True,
+        }
     if container and container.stated is not None and container.size > container.stated:
         raise InputError("is compressed and its header understates its length; repair the header")
+    file.seek(0)
+    # Only FFmpeg heeds a CAF's channel layout.
+    if (container and b"chan" not in container.chunks) or file.read(4) == b".snd":
+        with suppress(RuntimeError), open_sndfile(path) as sound:
+            check_limits(sound.channels, sound.samplerate, sound.frames)
+            return {
+                "rate": sound.samplerate,
+                "channels": sound.channels,
+                "frames": sound.frames,
+                "metadata": read_chunks(
+                    container.chunks if container else {}, sound.channels, sound.samplerate
+                ),
+                "warnings": _size_warnings(container, sound.frames / sound.samplerate) if container else (),
+            }
     from separator.audio.formats.media import read_media
 
     if (media := read_media(file)) is None:
@@ -140,4 +170,6 @@ def probe(path: Path) -> AudioFile:
         if not status.st_size:
             raise InputError("is empty (0 bytes); copy it from the recorder again")
         with path.open("rb") as file:
-            return AudioFile(path=path, size=status.st_size, modified=status.st_mtime_ns, **_fields(file))
+            return AudioFile(
+                path=path, size=status.st_size, modified=status.st_mtime_ns, **_fields(path, file)
+            )

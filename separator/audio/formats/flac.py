@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
 from separator.audio.formats.metadata import writable
+from separator.audio.formats.sndfile import open_sndfile
 
 if TYPE_CHECKING:
     from soundfile import SoundFile
@@ -65,15 +66,8 @@ def read_flac_header(file: BinaryIO) -> FlacHeader | None:
 
 def open_whole_flac(path: Path, frames: int, stack: ExitStack) -> "SoundFile | None":
     """A decoder, if the file holds all of its ``frames``."""
-    import soundfile as sf
-
-    class Sequential(sf.SoundFile):
-        def seekable(self) -> bool:
-            return False  # or soundfile would seek after each read, which costs a search of the file
-
-    with suppress(sf.LibsndfileError):
-        file = stack.enter_context(path.open("rb", buffering=0))
-        sound = stack.enter_context(Sequential(file.fileno(), closefd=False))
+    with suppress(RuntimeError):
+        sound = stack.enter_context(open_sndfile(path))
         sound.seek(frames - 1)
         if sound.frames == frames and len(sound.read(1)) == 1:
             return sound

@@ -37,16 +37,6 @@ _VORBIS_ORDER = {
     7: (0, 2, 1, 6, 5, 3, 4),
     8: (0, 2, 1, 7, 5, 6, 3, 4),
 }
-# The same for Apple Lossless, whose first channel is the centre
-_ALAC_ORDER = {
-    3: (1, 2, 0),
-    4: (1, 2, 0, 3),
-    5: (1, 2, 0, 3, 4),
-    6: (1, 2, 0, 5, 3, 4),
-    7: (1, 2, 0, 6, 3, 4, 5),
-    8: (3, 4, 0, 7, 5, 6, 1, 2),
-}
-_CAF_LAYOUT = re.compile(rb"chan\0{6}")  # the chunk, which libsndfile does not write
 _HEAD_BYTES = 4096  # from the start of a file, within which its encoder names itself
 _FFMPEG_VENDOR = re.compile(rb"(?:\x03vorbis|OpusTags)....(?:Lavf|ffmpeg)", re.DOTALL)
 # libsndfile signs an Opus file with no more than the name of the codec's library.
@@ -136,14 +126,12 @@ def _length(opened: InputContainer, stream: av.AudioStream, *, states: bool) -> 
 
 
 def _channel_order(head: bytes, stream: av.AudioStream) -> tuple[tuple[int, ...], bool]:
-    """How to put the channels back as the encoder was given them, and whether that is certain.
+    """How to put an Ogg's channels back as the encoder was given them, and whether that is certain.
 
-    Most encoders move them into the codec's own order, which the decoder undoes. SoX and libsndfile do not.
+    Most encoders move them into Vorbis order, which the decoder undoes. SoX and libsndfile do not.
     """
     codec = stream.codec_context
     channels = codec.layout.nb_channels
-    if codec.name == "alac" and head.startswith(b"caff") and not _CAF_LAYOUT.search(head):
-        return _ALAC_ORDER.get(channels, ()), True
     is_opus = codec.name == "opus"
     surround = codec.name == "vorbis" or (is_opus and (codec.extradata or b"")[18:19] == b"\x01")
     if not (surround and head.startswith(b"OggS")) or channels not in _VORBIS_ORDER:

@@ -1,9 +1,10 @@
 """Exact random access to the samples of a file, of files end to end, and of either at a higher rate."""
 
 import math
+import tempfile
 import threading
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from io import BufferedIOBase
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
@@ -11,9 +12,10 @@ from typing import TYPE_CHECKING, Protocol
 import numpy as np
 
 from separator.audio.formats import pcm
-from separator.audio.formats.files import AudioFile, reading
+from separator.audio.formats.files import AudioFile, cut_short, reading
 from separator.audio.formats.flac import open_whole_flac
 from separator.audio.formats.parts import find_parts
+from separator.audio.formats.sndfile import open_sndfile
 from separator.dsp.threads import spans, thread_map
 from separator.errors import InputError
 
@@ -125,6 +127,21 @@ def _decoder(about: AudioFile, stack: ExitStack) -> Callable[[], _Opened]:
     return decode
 
 
+def _sndfile_decoder(about: AudioFile, stack: ExitStack) -> Callable[[], _Opened]:
+    spool = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+
+    def decode() -> _Opened:
+        frames = 0
+        with reading(about.path), suppress(RuntimeError), open_sndfile(about.path) as sound:
+            while len(block := sound.read(_PIECE_VALUES // about.channels, "float32")):
+                spool.write(block.astype("<f4", copy=False).data)
+                frames += len(block)
+        warnings = (cut_short(frames / about.rate),) if frames < about.frames else ()
+        return _Uncompressed(about, spool, pcm.Encoding("f", 4), 0, frames), warnings
+
+    return decode
+
+
 def _opener(about: AudioFile, stack: ExitStack) -> Callable[[], _Opened]:
     """Open a file. The slow work of decoding is left to the function that is returned."""
     with reading(about.path):
@@ -134,12 +151,12 @@ def _opener(about: AudioFile, stack: ExitStack) -> Callable[[], _Opened]:
                 for extent in about.extents
             ]
             return lambda: (Joined(runs), ())
-        if not about.media:
+        if about.is_flac:
             with about.path.open("rb") as file:
                 joined = len(find_parts(file, "flac")) > 1
             if not joined and (sound := open_whole_flac(about.path, about.frames, stack)):
                 return lambda: (_Flac(about.path, sound), ())
-        return _decoder(about, stack)
+        return _decoder(about, stack) if about.media or about.is_flac else _sndfile_decoder(about, stack)
 
 
 def open_files(files: Sequence[AudioFile], stack: ExitStack) -> list[_Opened]:

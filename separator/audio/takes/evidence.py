@@ -9,7 +9,6 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from fractions import Fraction
 from functools import lru_cache
-from itertools import pairwise
 from typing import Literal
 
 import numpy as np
@@ -21,6 +20,7 @@ from separator.audio.takes.timeline import Lane
 from separator.errors import InputError
 
 _WINDOWS = 6
+_AGREEING = 3  # windows; with two, one in thirty pairs of tracks from different songs would pass
 _WINDOW_SECONDS = 2  # which finds delays of up to half a second
 _HIGHEST_HZ = 4000  # above it, reverberation and lossy coding leave little in common
 _LEAST_BINS = 64  # with fewer, no peak can reach `_PEAK`
@@ -72,9 +72,10 @@ def relation(one: Lane, other: Lane) -> Literal["copy", "shared", "unrelated"]:
     # The envelope of the correlation, in standard deviations of what unrelated phases would give
     heights = abs(np.fft.ifft(phases, size)) * size * np.sqrt(2 / bins)
     lags = np.fft.fftfreq(size)[heights.argmax(axis=1)] * float(window)
-    # One knock in each of two unrelated files also makes a peak, but not twice at the same delay.
+    # A knock in each of two unrelated files also makes a peak, but not again and again at one delay.
     found = np.sort(lags[heights.max(axis=1) > _PEAK])
-    return "shared" if any(later - lag < _SAME_DELAY for lag, later in pairwise(found)) else "unrelated"
+    spreads = (last - first for first, last in zip(found, found[_AGREEING - 1 :], strict=False))
+    return "shared" if any(spread < _SAME_DELAY for spread in spreads) else "unrelated"
 
 
 def _log_odds(before: np.ndarray, after: np.ndarray) -> float:
