@@ -130,6 +130,8 @@ def tones(channels):
         ("libsndfile", "ogg", 9),
         *((writer, "ogg", n) for writer in ("ffmpeg", "sox") for n in (3, 6, 8)),
         *(("ffmpeg", suffix, n) for suffix in ("opus", "m4a") for n in (6, 8)),
+        ("ffmpeg", "opus", 5),
+        ("ffmpeg", "opus", 7),
         ("ffmpeg", "caf", 6),
     ],
 )
@@ -142,7 +144,7 @@ def test_channels_come_back_in_the_order_that_the_encoder_was_given(tmp_path, wr
         tool(writer, *["-i"] * (writer == "ffmpeg"), source, *["-c:a", "alac"] * (suffix == "caf"), path)
     heard, warnings = load(path)
     assert (heard[:, :23000] @ tones(channels)[:, :23000].T).argmax(axis=1).tolist() == list(range(channels))
-    assert not warnings
+    assert bool(warnings) == (writer == "ffmpeg" and channels in (5, 7))
 
 
 @pytest.mark.parametrize("suffix", ["opus", "mp3", "flac"])

@@ -131,6 +131,13 @@ def test_the_same_hour_of_two_days_is_two_takes(tmp_path):
     assert takes_in(tmp_path) == [["Ann", "Bob"], ["Cy", "Di"]]
 
 
+def test_the_date_counts_though_the_recorders_clock_is_not_its_timecode(tmp_path):
+    for day, names in enumerate([["Ann", "Bob"], ["Cy", "Di"]], 6):
+        stamp = bext(20 * 3600 * RATE, date=b"2024-05-0%d09:15:00" % day)
+        record(tmp_path, names, event(2, seed=day), before=stamp)
+    assert takes_in(tmp_path) == [["Ann", "Bob"], ["Cy", "Di"]]
+
+
 def test_a_recorder_with_the_wrong_date_is_found_by_its_sound(tmp_path):
     record(tmp_path, ["Ann", "Bob"], event(4)[:2], before=dated(6))
     record(tmp_path, ["Cy", "Di"], event(4)[2:], before=dated(7))

@@ -37,6 +37,8 @@ _VORBIS_ORDER = {
     7: (0, 2, 1, 6, 5, 3, 4),
     8: (0, 2, 1, 7, 5, 6, 3, 4),
 }
+# Where FFmpeg's Opus encoder departs from that order, unless it is told which mapping family to use
+_FFMPEG_OPUS_ORDER = {5: (0, 1, 3, 4, 2), 7: (0, 1, 5, 3, 2, 4, 6)}
 _HEAD_BYTES = 4096  # from the start of a file, within which its encoder names itself
 _FFMPEG_VENDOR = re.compile(rb"(?:\x03vorbis|OpusTags)....(?:Lavf|ffmpeg)", re.DOTALL)
 # libsndfile signs an Opus file with no more than the name of the codec's library.
@@ -136,8 +138,9 @@ def _channel_order(head: bytes, stream: av.AudioStream) -> tuple[tuple[int, ...]
     surround = codec.name == "vorbis" or (is_opus and (codec.extradata or b"")[18:19] == b"\x01")
     if not (surround and head.startswith(b"OggS")) or channels not in _VORBIS_ORDER:
         return (), True
-    if _FFMPEG_VENDOR.search(head):  # version 5.1 stores five or seven Opus channels in an order of its own
-        return (), not (is_opus and channels in (5, 7))
+    if _FFMPEG_VENDOR.search(head):
+        order = _FFMPEG_OPUS_ORDER.get(channels, ()) if is_opus else ()
+        return order, not order
     if b"opusenc" in head:
         return (), True
     return (_VORBIS_ORDER[channels], True) if _UNMOVED.search(head) else ((), False)
@@ -203,7 +206,7 @@ def _read(file: BinaryIO, opened: InputContainer, head: bytes) -> Media:
     if not certain:
         warnings.append(
             f"has {widths[0]} channels, which encoders store in different orders, and was read in the "
-            "standard one; if the stems' numbers do not match your tracks, use the original"
+            "likeliest one; if the stems' numbers do not match your tracks, use the original"
         )
     metadata, doubts = _metadata(opened, sum(widths), rate)
     return Media(

@@ -19,6 +19,7 @@ from separator.audio.takes.names import REAPER_STAMP, fold, listed
 
 DAY = 24 * 3600
 _CLOCK_SLACK = 3600  # seconds between a recorder's clock and its timecode, as after a change to summer time
+_LATEST_SESSION = 11 * 3600  # a DAW's timeline starts at hour 0, 1 or 10
 _UNNOTICED = Fraction(1, 1000)  # seconds of padding that are not worth a warning
 _DATE = re.compile(rb"(\d{4})\D(\d\d)\D(\d\d)(?:(\d\d)\D(\d\d)\D(\d\d))?")
 _SIDE = re.compile(r"(.+)\.([lr])", re.IGNORECASE)
@@ -65,7 +66,8 @@ class Lane:
             return None
         year, month, day, hour, minute, second = (int(number or 0) for number in match.groups())
         clock = 3600 * hour + 60 * minute + second  # when the file was opened, or closed
-        if clock and (clock - self.start + _CLOCK_SLACK) % DAY > self.seconds + 2 * _CLOCK_SLACK:
+        agrees = not clock or (clock - self.start + _CLOCK_SLACK) % DAY <= self.seconds + 2 * _CLOCK_SLACK
+        if not agrees and self.start < _LATEST_SESSION:
             return None
         try:
             return date(year, month, day).toordinal()
