@@ -39,7 +39,7 @@ def test_source_snr_follows_its_formula(bins, seed):
     near = convolve1d((snr[:-2] + snr[1:-1] + snr[2:]) / 3.0, np.array([1, 2, 1]) / 4, mode="nearest")
     around = np.maximum(convolve1d(near, np.ones(31) / 31, mode="nearest") - 1, 0)
     expected = np.maximum(near - 1, 0.02) * np.minimum(around / (around + 2) + near / 40, 1) + 0.003
-    np.testing.assert_allclose(source_snr(snr), expected, rtol=1e-3)
+    np.testing.assert_allclose(source_snr(snr, 15, 2.0, 40.0, 0.02, 0.003), expected, rtol=1e-3)
 
 
 def test_the_filter_passes_loud_sources_mutes_noise_and_keeps_silence():

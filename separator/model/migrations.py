@@ -41,7 +41,14 @@ _IMPLIED_BY_VERSION_1: dict[str, dict[str, Any]] = {
     },
     # Matrix mixes
     "matrix": {},
-    "wiener": {},
+    "wiener": {
+        "rounds": 2,
+        "reach": 15,
+        "knee": 2.0,
+        "clear": 40.0,
+        "least_excess": 0.02,
+        "least_snr": 0.003,
+    },
     # Rooms
     "convolve": {},
     "resolve": {},

@@ -5,7 +5,7 @@ powers P, the estimate of least error is P (P + C)^-1 y. The powers come from th
 neighbourhoods, and are sharpened in rounds: a source found to be resting shows the noise in the others.
 """
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from typing import ClassVar
 
@@ -16,9 +16,13 @@ from separator.dsp.pairs import mixed
 from separator.dsp.stft import power
 from separator.model.stages import Spectral
 
-_ROUNDS = 2
 _CHUNK = 64  # bins inverted side by side
-_REACH = 15  # bins on either side that vouch for a weak peak
+_MOST_ROUNDS, _MOST_REACH = (
+    16,
+    4096,
+)  # far more than any fit asks for, so that a damaged file cannot stall a run
+_LEAST_LEFT = 1e-4  # of an output's noise: a guard against rounding, which cancels the rest
+_MOST_SNR = np.float32(1e12)  # a guard against overflow; the gain is 1 long before
 
 
 @kernel
@@ -63,20 +67,23 @@ def observe(outputs: np.ndarray, noise: np.ndarray, powers: np.ndarray) -> tuple
                 for f in range(size):
                     total = 1 / swept[i, i, f]
                     seen[t, i, start + f] = complex(re[f] * total, im[f] * total)
-                    left[t, i, start + f] = min(max(-total - powers[t, i, start + f], 1e-4), 1.0)
+                    left[t, i, start + f] = min(max(-total - powers[t, i, start + f], _LEAST_LEFT), 1.0)
     return seen, left
 
 
 @kernel
-def source_snr(snr: np.ndarray) -> np.ndarray:
+def source_snr(
+    snr: np.ndarray, reach: int, knee: float, clear: float, excess: float, least: float
+) -> np.ndarray:
     """Power over noise power, (frames, sources, bins), to the sources' own, without the outer two frames.
 
-    The excess over 1 of a 3 by 3 mean, which is doubted where it is weak and the bins around it are empty.
+    This is the excess over 1 of a 3 by 3 mean, times the probability that the source is present at all. That
+    is low where the mean is weak and the bins around it are empty. `Wiener` describes the other arguments.
     """
     frames, sources, bins = snr.shape
     result = np.empty((frames - 2, sources, bins), np.float32)
     padded, near = np.empty(bins + 2, np.float32), np.empty(bins, np.float32)
-    running = np.zeros(bins + 2 * _REACH + 1)
+    running = np.zeros(bins + 2 * reach + 1)
     for t in range(frames - 2):
         for n in range(sources):
             for f in range(bins):
@@ -84,12 +91,12 @@ def source_snr(snr: np.ndarray) -> np.ndarray:
             padded[0], padded[-1] = padded[1], padded[-2]
             for f in range(bins):
                 near[f] = (padded[f] + 2 * padded[f + 1] + padded[f + 2]) / 4
-            for f in range(bins + 2 * _REACH):
-                running[f + 1] = running[f] + near[min(max(f - _REACH, 0), bins - 1)]
+            for f in range(bins + 2 * reach):
+                running[f + 1] = running[f] + near[min(max(f - reach, 0), bins - 1)]
             for f in range(bins):
-                around = max((running[f + 2 * _REACH + 1] - running[f]) / (2 * _REACH + 1) - 1, 0.0)
-                trust = min(around / (around + 2) + near[f] / 40, 1.0)
-                result[t, n, f] = max(near[f] - 1, 0.02) * trust + 0.003
+                around = max((running[f + 2 * reach + 1] - running[f]) / (2 * reach + 1) - 1, 0.0)
+                presence = min(around / (around + knee) + near[f] / clear, 1.0)
+                result[t, n, f] = max(near[f] - 1, excess) * presence + least
     return result
 
 
@@ -98,16 +105,32 @@ class Wiener(Spectral):
     """Microphones to sources, with the microphones' noise suppressed."""
 
     kind: ClassVar[str] = "wiener"
-    past: ClassVar[int] = _ROUNDS + 1
-    future: ClassVar[int] = _ROUNDS + 1
     mixing: np.ndarray  # A: (inputs, outputs)
     noise: np.ndarray  # (inputs, bins): each input's noise power, positive
+    _: KW_ONLY
+    rounds: int = 2  # times that the sources' powers are sharpened
+    reach: int = 15  # bins on either side that vouch for a weak peak
+    knee: float = 2.0  # the SNR of those bins at which the source is as likely present as not
+    clear: float = 40.0  # the power over the noise from which a peak needs no bins to vouch for it
+    least_excess: float = 0.02  # the SNR of a source that is present, but hidden by the noise
+    least_snr: float = 0.003  # of any source: noise is lowered by at most 50 dB
 
     def __post_init__(self) -> None:
         if self.mixing.ndim != 2 or self.noise.shape != (self.inputs, self.framing.bins):
             raise ValueError("the Wiener stage's arrays do not fit each other")
         if not (self.noise > 0).all() or np.linalg.matrix_rank(self.mixing) < self.outputs:
             raise ValueError("the Wiener stage is singular")
+        positive = min(self.knee, self.clear, self.least_excess, self.least_snr) > 0
+        if not (positive and 0 <= self.rounds <= _MOST_ROUNDS and 0 <= self.reach <= _MOST_REACH):
+            raise ValueError("the Wiener stage's settings are impossible")
+
+    @property
+    def past(self) -> int:  # type: ignore[override]
+        return self.rounds + 1
+
+    @property
+    def future(self) -> int:  # type: ignore[override]
+        return self.rounds + 1
 
     @property
     def inputs(self) -> int:
@@ -138,8 +161,10 @@ class Wiener(Spectral):
         parts = np.ascontiguousarray(spectra).view(np.float32)
         seen = outputs = mixed(weights, parts).view(np.complex64)
         left = np.ones(outputs.shape, np.float32)
-        for remaining in range(_ROUNDS, -1, -1):
-            snr = source_snr(power(seen) / left)
+        prior = self.reach, self.knee, self.clear, self.least_excess, self.least_snr
+        for remaining in range(self.rounds, -1, -1):
+            with np.errstate(over="ignore"):
+                snr = source_snr(np.minimum(power(seen) / left, _MOST_SNR), *prior)
             outputs, seen, left = outputs[1:-1], seen[1:-1], left[1:-1]
             if remaining:
                 seen, left = observe(outputs, correlations, snr * left)

@@ -52,7 +52,7 @@ def wiener_stage(
     """As `linear_stage`, but a Wiener stage if one fits within ``latency`` samples."""
     from separator.model.wiener import Wiener  # loads the compiler
 
-    window = window_near(_WINDOW_SECONDS * excerpt.rate, limit=latency / (1 + Wiener.future / 2) - 1)
+    window = window_near(_WINDOW_SECONDS * excerpt.rate, limit=latency / (1 + (Wiener.rounds + 1) / 2) - 1)
     framing = Framing(window, window // 2)
     stage = Wiener(framing.window, framing.hop, mixing / gains, _resolved(noise, framing.bins))
     frames = framing.count(excerpt.audio.shape[1])
