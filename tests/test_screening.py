@@ -66,6 +66,25 @@ def test_faint_and_noisy_channels_stay_live(faint):
     assert statuses(mics(), faint()) == ["live"] * 4
 
 
+@pytest.mark.parametrize("gain", [1e-4, 1e-5, 1e-8])
+@pytest.mark.parametrize("sound", ["voice", "organ"])
+def test_a_clean_float_track_is_live_however_quiet(sound, gain):
+    pitch = 110 * 2 ** (np.random.default_rng(0).integers(12, size=2 * SECONDS) / 12).repeat(RATE // 2)
+    track = voices()[3] if sound == "voice" else np.cumsum(pitch / RATE) % 1 - 0.5
+    assert statuses(mics(), gain * track / np.abs(track).max()) == ["live"] * 4
+
+
+@pytest.mark.parametrize("level", [1e-30, 32768, 1e30])
+def test_screening_does_not_depend_on_the_level(level):
+    x = np.vstack([mics(), hiss(), mics()[1] / 4 + hiss(2e-5, seed=1), mics().mean(axis=0)])
+    assert statuses(level * x) == ["live"] * 3 + ["dead", "copy", "mix"]
+
+
+@pytest.mark.parametrize("gains", [[1, 1, 1, 1], [0.9, 0.3, 0.5, 0.7]])
+def test_of_a_session_of_unrelated_tracks_only_the_mixdown_is_dropped(gains):
+    assert statuses(players(), gains @ players()) == ["live"] * 4 + ["mix"]
+
+
 def test_steady_test_signals_stay_live():
     assert (
         statuses(np.random.default_rng(0).uniform(-1, 1, (3, 20_000)) * [[1], [0.1], [0.01]]) == ["live"] * 3

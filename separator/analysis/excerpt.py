@@ -9,8 +9,8 @@ from separator.audio.recording import Recording, channel_count
 
 _SAMPLES, _SECONDS = 1_500_000, 31  # an excerpt has the more of these ...
 _MOST_VALUES = 96_000_000  # ... up to this many over all channels
-_STRETCH_SECONDS = 4.8
-_FEWEST_STRETCHES = 4
+_STRETCH_SECONDS = 4.8  # longer than the longest filter that any method fits, with its echoes
+_FEWEST_STRETCHES = 4  # in the widest takes, whose budget allows few seconds
 _MOST_CANDIDATES = 8192  # 11 hours; past that, the stretches that are probed have gaps between them
 
 

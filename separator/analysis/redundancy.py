@@ -18,6 +18,8 @@ _EXACT = 1e-6  # the share of its power that a mix may leave unexplained ...
 _ROUNDED = 1e-4  # ... or this much, if rounding to 16 bits accounts for it
 _HEARD = 3e-3  # the least weight of a channel that counts as being in a mix
 _EQUAL = 0.02  # the spread of gains that are meant to be the same
+_NEGATIVE = 0.5  # extra cost of a negative weight: a desk can flip a polarity, but seldom does
+_FORBIDDEN = 100.0  # the same among the channels of a matrix mix, where negative weights are usual
 _MOST_AMONG_MATRIX = 2  # a stereo mix
 
 
@@ -77,11 +79,11 @@ def find_mixes(
     excerpt: Excerpt, summary: Covariance, live: list[int], hissing: list[int]
 ) -> dict[int, tuple[int, ...]]:
     """Each mixdown among the ``live`` channels, and its parts. The ``hissing`` dead ones may be in it too."""
-    parts, sums = _split(summary, live, hissing, penalty=0.5)
+    parts, sums = _split(summary, live, hissing, _NEGATIVE)
     if sums and _in_phase(excerpt.select(parts)):
         if len(sums) > _MOST_AMONG_MATRIX:
             return {}
-        parts, sums = _split(summary, live, hissing, penalty=100)
+        parts, sums = _split(summary, live, hissing, _FORBIDDEN)
         if min(map(np.min, sums.values()), default=0) < -_HEARD:
             return {}
         gains = [(weights / summary.deviation[parts])[weights > _HEARD] for weights in sums.values()]

@@ -9,48 +9,65 @@ from itertools import combinations
 import numpy as np
 
 from separator.analysis.redundancy import STEP_16_BIT, find_mixes
+from separator.analysis.steadiness import FAINT, is_steady
 from separator.audio.excerpt import Excerpt
 from separator.diagnostics import ChannelStatus
 from separator.dsp.bands import band_edges
+from separator.dsp.levels import at_safe_level
 from separator.dsp.stft import Framing, power, window_near
 from separator.stats import Covariance, covariance, least_squares_among
 from separator.stats.moments import reciprocal
 
-_SAMPLES = 2**17  # of each channel, for the covariance
-_WINDOW_SECONDS = 0.044
-_HISS = 3e-3  # of the loudest channel's power: steady sound above this is a signal
-_HISS_AMONG_STEADY = 1e-6  # the same, where the loud channels are steady too
-_RISE, _RISEN_FRAMES = 7.0, 3  # over a band's median power; steady noise seldom passes 5
-_COHERENT, _COMPARED_SECONDS = 0.1, 8
-_HIGHEST_HUM_HZ = 400
+_SAMPLES = 2**17  # of each channel: enough for a covariance to 50 dB
+_WINDOW_SECONDS = 0.044  # short enough for a pop, and long enough to part the low notes
+_POOLED = 12  # values in a band of one frame, or frames of one bin, whose mean power is steady in noise
+_HISS_AMONG_STEADY = 1e-6  # in place of `FAINT`, where the loud channels are steady too, as test signals are
+_LOST = 1e-10  # of the widest swing: a channel below this vanishes in single precision beside the others
+_STRAY_LEVELS = 5  # distinct values in a faint channel that holds only a converter's lowest bits
+_COHERENT = 0.1  # the squared coherence, besides chance, from which two channels share a sound
+_COMPARED_SECONDS = 8  # of the excerpt, for that coherence
+_COHERENT_BINS, _BAND_GROWTH = 48, 0.3  # such a band is at least 1 kHz wide, so hum fills little of it
+_HIGHEST_HUM_HZ, _TONE = 400, 0.25  # a higher bin with this share of a channel's power is a test tone
 _ALIKE = 3e-3  # the most that a copy leaves unexplained ...
 _SAME = 1e-7  # ... and, below this, what it leaves need not be examined
 _DISTORTION = 1e-5  # of a frame's power: what an input stage may add
-_CLIPPING = 0.98  # of a channel's peak
+_LOWEST_COMPARED = 2  # bins; two inputs' high-pass filters differ below about 40 Hz
+_NEAR_PEAK = 0.98  # of a channel's peak: a sample that may be clipped, however softly
+_LEAST_UNCLIPPED = 0.02  # of the samples; with fewer left, the channels are square waves and not clipped
+_UNEQUAL = 1.02  # the ratio from which two copies' levels differ by more than their noise
 
 
 def _spectra(excerpt: Excerpt, signal: np.ndarray) -> np.ndarray:
-    """(frames, bins) of one signal that runs along the excerpt."""
+    """(frames, bins) of one signal that runs along the excerpt, at a level that is safe to square."""
     window = window_near(_WINDOW_SECONDS * excerpt.rate, limit=len(signal) / 8)
-    return excerpt.with_audio(signal[None] - signal.mean()).spectra(Framing(window, window // 2))[:, 0]
+    centred, _ = at_safe_level(signal[None] - signal.mean(dtype=float).astype(np.float32))
+    return excerpt.with_audio(centred).spectra(Framing(window, window // 2))[:, 0]
 
 
 def _band_powers(spectra: np.ndarray) -> np.ndarray:
-    edges = band_edges(spectra.shape[1], narrowest=12, growth=0.3)
-    return np.add.reduceat(np.square(np.abs(spectra), dtype=float), edges[:-1], axis=1)
+    edges = band_edges(spectra.shape[1], _POOLED, _BAND_GROWTH)
+    return np.add.reduceat(power(spectra), edges[:-1], axis=1, dtype=float)
 
 
-def _is_steady(spectra: np.ndarray, ignored: np.ndarray | float = 0.0) -> bool:
-    """Whether no band rises above its usual level, and the power ``ignored``, for longer than a pop."""
-    powers = _band_powers(spectra)
-    return bool((powers > _RISE * np.median(powers, axis=0) + ignored).any(axis=1).sum() <= _RISEN_FRAMES)
+def _is_noise(spectra: np.ndarray) -> bool:
+    """Whether there is neither a rhythm in any band, nor a tune in any bin, as a droning guitar has."""
+    if not is_steady(_band_powers(spectra)):
+        return False
+    return bool(is_steady(np.add.reduceat(power(spectra), range(0, len(spectra), _POOLED), dtype=float)))
+
+
+def _is_silent(signal: np.ndarray, swing: float, widest: float) -> bool:
+    """Whether a channel is constant, or holds only stray low bits."""
+    if swing <= _LOST * widest:
+        return True
+    return swing < FAINT * widest and len(np.unique(signal)) <= _STRAY_LEVELS
 
 
 def _shares_sound(first: np.ndarray, second: np.ndarray) -> bool:
     """Whether two spectra cohere across some band. Hum, which all inputs share, fills too few bins."""
     cross = np.abs(np.mean(first * second.conj(), axis=0), dtype=float) ** 2
     powers = np.prod([np.mean(power(x), axis=0, dtype=float) for x in (first, second)], axis=0)
-    edges = band_edges(len(cross), narrowest=48, growth=0.3)
+    edges = band_edges(len(cross), _COHERENT_BINS, _BAND_GROWTH)
     bands = np.split(cross * reciprocal(powers), edges[1:-1])
     return any(np.quantile(band, 0.25) > _COHERENT + 2 / len(first) for band in bands)
 
@@ -58,20 +75,22 @@ def _shares_sound(first: np.ndarray, second: np.ndarray) -> bool:
 def _is_hiss(excerpt: Excerpt, channel: int, variances: np.ndarray, swings: np.ndarray) -> bool:
     """Whether a channel holds only faint, steady noise and hum."""
     share = variances[channel] * reciprocal(variances.max())
-    if share > _HISS or swings[channel] > np.sqrt(_HISS) * swings.max():
+    if share > FAINT or swings[channel] > np.sqrt(FAINT) * swings.max():
         return False
     own = _spectra(excerpt, excerpt.audio[channel])
     level = np.mean(power(own), axis=0, dtype=float)
-    tone = level.max() > level.sum() / 4 and level.argmax() / len(level) * excerpt.rate / 2 > _HIGHEST_HUM_HZ
-    if tone or not _is_steady(own):
+    tone = (
+        level.max() > _TONE * level.sum() and level.argmax() / len(level) * excerpt.rate / 2 > _HIGHEST_HUM_HZ
+    )
+    if tone or not _is_noise(own):
         return False
-    louder = np.flatnonzero(variances * _HISS >= variances[channel])
+    louder = np.flatnonzero(variances * FAINT >= variances[channel])
     return share < _HISS_AMONG_STEADY or not all(
-        _is_steady(_spectra(excerpt, excerpt.audio[c])) for c in louder
+        _is_noise(_spectra(excerpt, excerpt.audio[c])) for c in louder
     )
 
 
-def _hearing(excerpt: Excerpt, hissing: list[int], live: list[int]) -> set[int]:
+def _noisy_microphones(excerpt: Excerpt, hissing: list[int], live: list[int]) -> set[int]:
     """The hissing channels that are noisy microphones after all, since they share a sound with a live one."""
     start = Excerpt(excerpt.audio[:, : _COMPARED_SECONDS * excerpt.rate], excerpt.rate)
     heard = cache(lambda channel: _spectra(start, start.audio[channel]))
@@ -80,10 +99,10 @@ def _hearing(excerpt: Excerpt, hissing: list[int], live: list[int]) -> set[int]:
 
 def _unclipped(audio: np.ndarray, peaks: np.ndarray) -> np.ndarray:
     """The samples at which no channel is at its peak, other than channels that are hardly anywhere else."""
-    top = np.abs(audio) > _CLIPPING * peaks[:, None]
+    top = np.abs(audio) > _NEAR_PEAK * peaks[:, None]
     rest = np.sum(np.square(audio, dtype=float), axis=1, where=~top)
     kept = ~top[rest > 0.5 * peaks.astype(float) ** 2 * np.sqrt(top.sum(axis=1))].any(axis=0)
-    return kept if kept.mean() > 0.02 else np.ones_like(kept)
+    return kept if kept.mean() > _LEAST_UNCLIPPED else np.ones_like(kept)
 
 
 def _is_copy(excerpt: Excerpt, summary: Covariance, pair: tuple[int, int], peaks: np.ndarray) -> bool:
@@ -95,18 +114,18 @@ def _is_copy(excerpt: Excerpt, summary: Covariance, pair: tuple[int, int], peaks
     first, second = (_spectra(excerpt, x) for x in audio * _unclipped(audio, peaks[list(pair)]))
     response = np.sum(second * first.conj(), axis=0) * reciprocal(np.sum(power(first), axis=0))
     distortion = _DISTORTION * _band_powers(second).sum(axis=1, keepdims=True)
-    return _is_steady((second - response * first)[:, 2:], distortion)  # inputs differ most below 40 Hz
+    return bool(is_steady(_band_powers((second - response * first)[:, _LOWEST_COMPARED:]), distortion))
 
 
 def _better(excerpt: Excerpt, summary: Covariance, pair: tuple[int, int], peaks: np.ndarray) -> int:
     """Of two copies: the one that clips less, else the louder, else the one with more than 16 bits."""
     both = list(pair)
     crests = peaks[both] / summary.deviation[both]
-    if crests.max() > 1.02 * crests.min():
+    if crests.max() > _UNEQUAL * crests.min():
         return pair[crests.argmax()]
-    if peaks[both].max() > 1.02 * peaks[both].min():
+    if peaks[both].max() > _UNEQUAL * peaks[both].min():
         return pair[peaks[both].argmax()]
-    coarse = [not np.any(excerpt.audio[channel, ::97] / STEP_16_BIT % 1) for channel in pair]
+    coarse = [not np.any(excerpt.audio[channel] % STEP_16_BIT) for channel in pair]
     return pair[coarse[0] and not coarse[1]]
 
 
@@ -119,7 +138,7 @@ def screen(excerpt: Excerpt) -> tuple[ChannelStatus, ...]:
     summary = covariance(thinned[:, _unclipped(thinned, peaks)])
 
     swings = highs - lows
-    silent = swings <= min(4 * STEP_16_BIT, 1e-3 * swings.max())
+    silent = [_is_silent(*channel, swings.max()) for channel in zip(excerpt.audio, swings, strict=True)]
     hissing = [
         c for c in range(excerpt.channels) if not silent[c] and _is_hiss(excerpt, c, variances, swings)
     ]
@@ -133,6 +152,6 @@ def screen(excerpt: Excerpt) -> tuple[ChannelStatus, ...]:
 
     mixes = find_mixes(excerpt, summary, [c for c in varying if c not in found], hissing)
     found |= {channel: ChannelStatus("mix", parts) for channel, parts in mixes.items()}
-    for channel in _hearing(excerpt, hissing, [c for c in varying if c not in found]):
+    for channel in _noisy_microphones(excerpt, hissing, [c for c in varying if c not in found]):
         del found[channel]
     return tuple(found.get(channel, ChannelStatus("live")) for channel in range(excerpt.channels))

@@ -11,16 +11,18 @@ import numpy as np
 from separator.audio.recording import Recording, channel_count
 from separator.dsp.stft import Framing, power, window_near
 
-_PROBE_SECONDS = 0.09
-_LOWEST_HZ, _HIGHEST_HZ = 40, 12_000
+_PROBE_SECONDS = 0.09  # long enough that a room's early echoes stay within a frame
+_LOWEST_HZ, _HIGHEST_HZ = 40, 12_000  # where sources have their power
 _PROBES = 400  # shared among the stretches, though each gets 2 or 3
-_MOST_BINS, _MOST_VALUES = 256, 2**22
-_BANDS = 4
-_UNUSUAL, _STRIKING = (
-    2.0,
-    20.0,
-)  # robust standard deviations at which a stretch starts to stand out, and levels off
-_AUDIBLE = 0.003  # of a channel's mean power
+_GOLDEN = (5**0.5 - 1) / 2  # offsets in this ratio keep the probes off the same beat of every bar
+_MOST_BINS, _MOST_VALUES = 256, 2**22  # kept of each probe and of all, which bounds the memory
+_BANDS = 4  # judged apart, so that a bass is not lost among cymbals
+_UNUSUAL = 2.0  # robust standard deviations at which a stretch starts to stand out ...
+_STRIKING = 20.0  # ... and at which its score levels off, so that one knock does not take every place
+_MAD_TO_DEVIATION = 1.48  # of a Gaussian
+_LEAST_SPREAD = 0.01  # for each bin, so that a perfectly even take has no surprises
+_QUIET_PROBE = 0.1  # of the mean power: fainter probes are not raised to the level of the others
+_AUDIBLE = 0.003  # of a channel's mean power; a stretch below this in every channel is a pause
 _RARE_PLACES = 0.6  # the share of the stretches that unusual ones may take
 _DEPTH = 1e-6  # directions weaker than this, against the channels' own levels, are rounding error
 
@@ -33,8 +35,7 @@ def _probe(recording: Recording, starts: np.ndarray, length: int) -> np.ndarray:
     count = int(np.clip(_MOST_VALUES // (len(starts) * probes * channels), 4 * _BANDS, _MOST_BINS))
     hertz = np.geomspace(min(_LOWEST_HZ, rate / 20), min(_HIGHEST_HZ, 0.45 * rate), count)
     bins = np.unique(np.ceil(hertz * window / rate).astype(int))
-    # Golden-ratio offsets keep the probes from falling on the same beat of every bar.
-    offsets = (np.arange(len(starts) * probes) * 0.618034 % 1).reshape(-1, probes) / 2 + 0.25
+    offsets = (np.arange(len(starts) * probes) * _GOLDEN % 1).reshape(-1, probes) / 2 + 0.25
     places = starts[:, None] + ((np.arange(probes) + offsets) / probes * (length - window)).astype(int)
     snapshots = np.empty((len(bins), channels, *places.shape), np.complex64)
     for (stretch, probe), start in np.ndenumerate(places):
@@ -66,7 +67,7 @@ def _surprises(snapshots: np.ndarray) -> np.ndarray:
     for index, values in enumerate(snapshots):
         level += power(values.astype(complex)).mean(axis=2)
         x = _standardised(values.reshape(channels, -1))
-        x /= np.sqrt(power(x).mean(axis=0) + 0.1)  # loudness alone is no surprise
+        x /= np.sqrt(power(x).mean(axis=0) + _QUIET_PROBE)  # loudness alone is no surprise
         whitener = _whitener(_gram(x) / x.shape[1])
         unexplained = power(whitener.conj().T @ whitener @ x) / power(whitener).sum(axis=0)[:, None]
         own[index * _BANDS // bins] += unexplained.reshape(values.shape)
@@ -77,7 +78,8 @@ def _surprises(snapshots: np.ndarray) -> np.ndarray:
     padded = np.pad(own.mean(axis=3).reshape(-1, stretches), ((0, 0), (1, 1)), "edge")
     level = 3 * padded[:, 1:-1] + padded[:, 2:] + padded[:, :-2]  # a source lasts; a knock does not
     level -= np.median(level[:, audible], axis=1, keepdims=True)
-    spread = 1.48 * np.median(np.abs(level[:, audible]), axis=1, keepdims=True) + 0.01 * bins / _BANDS
+    spread = _MAD_TO_DEVIATION * np.median(np.abs(level[:, audible]), axis=1, keepdims=True)
+    spread += _LEAST_SPREAD * bins / _BANDS
     excess = np.maximum(level / spread - _UNUSUAL, 0) * audible
     return (excess / (1 + excess / _STRIKING)) ** 2
 
