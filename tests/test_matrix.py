@@ -1,17 +1,20 @@
 import subprocess
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from hypothesis import given
+import soundfile as sf
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from matrix_signals import RATE, players, to_16_bits, voices
-from scipy.signal import lfilter, resample_poly
+from scipy.signal import butter, lfilter, resample_poly, sosfilt
 
 import separator
 from separator.evaluation.metrics import snr
 from separator.evaluation.scenes import matrix_scene
+from separator.methods.matrix.observations import Observations
 
 
 def separate(x, rate=RATE, **options):
@@ -147,6 +150,54 @@ def test_awkward_audio_gives_stems_of_the_usual_quality(case, snr_db):
     elif case == "faint":
         x, truth = x * 1e-6, truth * 1e-6
     assert scores(separate(x, rate), truth).min() > (55 if snr_db == 200 else 17)
+
+
+@pytest.mark.parametrize("snr_db", [200, 20])
+def test_sound_above_24_khz_is_separated_too(snr_db):
+    rate, low = 96_000, resample_poly(voices()[:3, : 4 * RATE], 6, 1, axis=1)
+    high = np.roll(low, rate, axis=1) * np.cos(np.outer([1.9, 2.2, 2.5], np.arange(low.shape[1])))
+    scene = matrix_scene(low + high, rate).with_noise("white", snr_db)
+    stems = separator.separate(scene.mixture, rate).stems
+    treble = butter(8, 24_000, "high", fs=rate, output="sos")
+    found = scores(SimpleNamespace(stems=sosfilt(treble, stems)), sosfilt(treble, scene.truth))
+    assert found.min() > (55 if snr_db == 200 else 19)
+
+
+def test_the_noisy_fixture_comes_out_clean():
+    folder = Path(__file__).parents[1] / "audio_fixtures"
+    x, rate = sf.read(folder / "recordings" / "noisy.flac")
+    truth = [sf.read(path)[0] for path in (folder / "truth" / "noisy").iterdir()]
+    found = scores(separator.separate(x.T, rate), truth)
+    assert np.all(np.sort(found) > [14, 19])
+    assert np.all(found > scores(separate(x.T, rate, denoise=False), truth) + 5)
+
+
+@pytest.mark.parametrize("mixdown", [None, [0.5, 0.5, 0.5], [0.2, 0.3, 0.6]])
+def test_a_take_is_fitted_once(monkeypatch, mixdown):
+    x, fits = matrix_scene(voices()[:3], RATE).with_noise("white", 30).mixture, []
+    observe = Observations.of
+    monkeypatch.setattr(Observations, "of", lambda *arguments: fits.append(1) or observe(*arguments))
+    model = separator.fit(np.vstack([x, mixdown @ x]) if mixdown else x, RATE)
+    assert len(model.mics) == 3 and len(fits) == 1
+
+
+@settings(max_examples=40)
+@given(
+    st.sampled_from([1e-30, 1, 32768, 1e30]),
+    st.sampled_from([1, 1e-4, 1e-9, 1e-25]),
+    st.sampled_from([None, "white", "hum", "clicks"]),
+    st.integers(2, 4),
+    st.lists(st.tuples(st.integers(0, 15), st.floats(0, 3), st.floats(0, 2)), max_size=3),
+)
+def test_any_level_and_any_silence_give_finite_stems(level, balance, noise, mics, silences):
+    scene = matrix_scene(voices()[:2, : 3 * RATE], RATE, mics=mics + 1)
+    x = (scene.with_noise(noise, 15) if noise else scene).mixture.astype(float)
+    for channels, start, seconds in silences:
+        x[(channels | 1) >> np.arange(len(x)) & 1 > 0, int(start * RATE) : int((start + seconds) * RATE)] = 0
+    x[-1] *= max(balance, 1e-30 / level)
+    x[:, -RATE // 2 :] += scene.mixture[:, : RATE // 2] * (x[:, -1:] == 0) * [[1], [1], *[[0]] * (mics - 1)]
+    result = separate(level * x)
+    assert np.isfinite(result.stems).all() and result.stems.any()
 
 
 def test_thirty_two_channels():

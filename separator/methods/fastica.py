@@ -18,8 +18,11 @@ from separator.methods.contrasts import Contrast, find_contrast
 from separator.stats.moments import as_signals
 from separator.stats.whitening import whitening
 
-_RESTARTS = 2
+_RESTARTS = 2  # from random rows, for a row that does not converge
 _PATIENCE = 25  # iterations after which the step is halved, to break a cycle
+_HALVINGS = 3  # a shorter step would only look like convergence
+_QUADRATURE_NODES = 48  # exact for polynomial contrasts, and ample for the smooth ones
+_COLOUR_SAMPLES = 2**14  # from which an output's autocorrelation is taken
 _SIGNIFICANT = 4.5  # standard errors, and more for each dimension in which the search could find a fluke
 _EVIDENT = 0.06  # non-Gaussianity that counts however correlated the samples are; Laplace has about 0.4
 
@@ -195,7 +198,7 @@ def _fixed_point(
         target *= np.where(cosine < 0, -1, 1)[:, None]
         if converged.all():
             return target, iteration, converged
-        step = 0.5 ** min(iteration // _PATIENCE, 3)
+        step = 0.5 ** min(iteration // _PATIENCE, _HALVINGS)
         rows = constrain(rows + step * (target - rows))
     return rows, limit, converged
 
@@ -231,14 +234,14 @@ def _error_variance(y: np.ndarray, contrast: Contrast) -> np.ndarray:
 
 @cache
 def _gaussian_quadrature() -> tuple[np.ndarray, np.ndarray]:
-    return np.polynomial.hermite_e.hermegauss(48)
+    return np.polynomial.hermite_e.hermegauss(_QUADRATURE_NODES)
 
 
 def _looks_gaussian(y: np.ndarray, contrast: Contrast, dimensions: int) -> bool:
     """Whether E[y g] - E[g'] is within what chance gives a Gaussian signal of this length and colour."""
     nodes, weights = _gaussian_quadrature()
     scatter = 2 * np.sqrt(np.abs(_moments(nodes, contrast, weights)[1]))  # of one Gaussian sample
-    head = y[: 2**14]
+    head = y[:_COLOUR_SAMPLES]
     correlation = np.fft.irfft(power(np.fft.rfft(head.astype(float), 2 * len(head))))
     redundancy = np.sum((correlation / correlation[0]) ** 4) if correlation[0] else 1.0
     chance = (_SIGNIFICANT + np.sqrt(dimensions) / 2) / np.sqrt(len(y))

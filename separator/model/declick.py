@@ -87,14 +87,15 @@ class Declick(Repair):
         """The part of one frame's (channels, bins) that its ``damaged`` (channels, window) samples add."""
         channel, at = np.nonzero(damaged)
         hurt, index = np.unique(channel, return_inverse=True)
-        columns, lags = self.unmixing[:, hurt], np.abs(at[:, None] - at)
+        columns = self.unmixing[:, hurt]
+        places = (index[:, None] * len(hurt) + index) * self.window + np.abs(at[:, None] - at)
         outputs, errors = self.unmixing @ spectrum, np.zeros((len(hurt), self.window))
         damage = np.zeros(spectrum.shape, complex)
         for _ in range(self.rounds):
             weights = self.precision(outputs - columns @ damage[hurt])
             correlations = np.fft.irfft((columns.T[:, None] * columns.T) @ weights)
             seen = np.fft.irfft(columns.T @ (weights * outputs), norm="ortho")[index, at]
-            errors[index, at] = np.linalg.solve(correlations[index[:, None], index, lags], seen)
+            errors[index, at] = np.linalg.solve(correlations.take(places), seen)
             damage[hurt] = np.fft.rfft(errors, norm="ortho")
         return damage
 

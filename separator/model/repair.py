@@ -63,9 +63,10 @@ class Repair(Spectral):
     def precision(self, spectra: np.ndarray) -> np.ndarray:
         """One over the smoothed power of spectra whose last axes are (outputs, bins)."""
         reach, bins = self.smoothing, spectra.shape[-1]
-        padded = np.pad(
-            power(spectra.astype(complex)), [(0, 0)] * (spectra.ndim - 1) + [(reach, reach)], "reflect"
-        )
-        # Shifted sums, since a cumulative sum would lose the faint bins beside a loud one.
-        mean = np.mean([padded[..., shift : shift + bins] for shift in range(2 * reach + 1)], axis=0)
+        level = power(spectra.astype(complex, copy=False))
+        padded = np.concatenate([level[..., reach:0:-1], level, level[..., -2 : -reach - 2 : -1]], axis=-1)
+        mean = padded[..., :bins].copy()
+        for shift in range(1, 2 * reach + 1):  # a cumulative sum would lose the faint bins beside a loud one
+            mean += padded[..., shift : shift + bins]
+        mean /= 2 * reach + 1
         return 1 / (mean + self.depth * mean.max(axis=(-2, -1), keepdims=True) + np.finfo(np.float32).tiny)

@@ -3,6 +3,7 @@
 In each bin, Bartlett's weighting gives unbiased outputs y whose noise has the covariance C. With source
 powers P, the estimate of least error is P (P + C)^-1 y. The powers come from the outputs' own
 neighbourhoods, and are sharpened in rounds: a source found to be resting shows the noise in the others.
+The model is the local Gaussian one of Duong, Vincent and Gribonval (2010), with real mixing vectors.
 """
 
 from dataclasses import KW_ONLY, dataclass
@@ -15,6 +16,7 @@ from separator.dsp.kernel import kernel
 from separator.dsp.pairs import mixed
 from separator.dsp.stft import power
 from separator.model.stages import Spectral
+from separator.stats.moments import reciprocal
 
 _CHUNK = 64  # bins inverted side by side
 _MOST_ROUNDS, _MOST_REACH = (
@@ -100,9 +102,25 @@ def source_snr(
     return result
 
 
+def _balanced(mixing: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """The matrix without the inputs' and outputs' levels, which say nothing of its rank."""
+    even = mixing / np.sqrt(noise.mean(axis=1, keepdims=True, dtype=float))
+    return even * reciprocal(np.abs(even).max(axis=0))
+
+
 @dataclass(frozen=True, eq=False)
 class Wiener(Spectral):
-    """Microphones to sources, with the microphones' noise suppressed."""
+    """Microphones to sources, with the microphones' noise suppressed.
+
+    Examples
+    --------
+    A source far above the noise passes, and one far below it does not:
+
+    >>> stage = Wiener(8, 4, mixing=np.array([[1.0], [0.5]]), noise=np.full((2, 5), 1e-4))
+    >>> spectra = np.ones((7, 2, 5), np.complex64) * np.float32([[1], [0.5]])
+    >>> [round(float(abs(stage.filter(level * spectra)).max()) / level, 2) for level in (1, 1e-3)]
+    [1.0, 0.0]
+    """
 
     kind: ClassVar[str] = "wiener"
     mixing: np.ndarray  # A: (inputs, outputs)
@@ -118,7 +136,10 @@ class Wiener(Spectral):
     def __post_init__(self) -> None:
         if self.mixing.ndim != 2 or self.noise.shape != (self.inputs, self.framing.bins):
             raise ValueError("the Wiener stage's arrays do not fit each other")
-        if not (self.noise > 0).all() or np.linalg.matrix_rank(self.mixing) < self.outputs:
+        if (
+            not (self.noise > 0).all()
+            or np.linalg.matrix_rank(_balanced(self.mixing, self.noise)) < self.outputs
+        ):
             raise ValueError("the Wiener stage is singular")
         positive = min(self.knee, self.clear, self.least_excess, self.least_snr) > 0
         if not (positive and 0 <= self.rounds <= _MOST_ROUNDS and 0 <= self.reach <= _MOST_REACH):
@@ -169,7 +190,7 @@ class Wiener(Spectral):
             if remaining:
                 seen, left = observe(outputs, correlations, snr * left)
         gain = snr / (1 + snr) * size
-        return seen * gain, left * gain * size
+        return seen * gain, left * gain * size.astype(float)
 
     def filter(self, spectra: np.ndarray) -> np.ndarray:
         return self.posterior(spectra)[0]

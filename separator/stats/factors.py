@@ -16,8 +16,8 @@ from separator.stats.moments import Covariance, correlation, covariance
 from separator.stats.rotation import varimax
 from separator.stats.significance import ChiSquareTest
 
-_MAX_ITERATIONS = 200
-_GRADIENT_TOLERANCE = 1e-7
+_MAX_ITERATIONS = 200  # a guard; Newton's method needs a few dozen at most
+_GRADIENT_TOLERANCE = 1e-7  # well below the digits to which loadings are published
 
 
 @dataclass(frozen=True)

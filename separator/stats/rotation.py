@@ -13,7 +13,7 @@ from separator.stats.moments import reciprocal
 
 _TOLERANCE = 1e-5  # relative gain at which R's varimax stops; published loadings depend on it
 _STALLED = 1e-3  # share of the criterion that plane rotations must add for their result to be taken
-_MAX_ITERATIONS = 1000
+_MAX_ITERATIONS = 1000  # as in R
 
 
 def _criterion(rows: np.ndarray) -> float:

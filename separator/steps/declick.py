@@ -17,6 +17,7 @@ from separator.steps.step import Context, Solution
 
 _FAINT = 1e-4  # of a channel's power: clicks that are not worth a delay
 _TRIED_FRAMES = 64  # around the suspected clicks of a matrix mix
+_HEAVY = 0.005  # the share of clipped samples from which they are in most frames
 _HEIGHT = 3.0  # with no matrix to tell them apart, an impulse that rings on any louder is a drum
 
 
@@ -39,6 +40,14 @@ def _clicking_in_mix(excerpt: Excerpt, faults: Faults, mixture: Mixture, stage: 
     return np.flatnonzero(energies.any(axis=0)).tolist()
 
 
+def _declipping(stage: Declick, faults: Faults, samples: int) -> Declick:
+    """The stage with the ceilings. If most frames clip, it does a quarter of the work on each second."""
+    stage = replace(stage, ceilings=tuple(faults.ceilings))
+    if sum(map(len, faults.clipped)) < _HEAVY * samples:
+        return stage
+    return replace(stage, window=stage.hop, hop=stage.hop // 2, blocks=BLOCKS // 2, rounds=1)
+
+
 def _stage(context: Context, faults: Faults, mixture: Mixture | None) -> tuple[Declick | None, list[int]]:
     """The stage, if there is anything for it to repair; and the channels that click."""
     excerpt, window = context.excerpt, _window(context.excerpt.rate)
@@ -46,7 +55,7 @@ def _stage(context: Context, faults: Faults, mixture: Mixture | None) -> tuple[D
         stage = Declick(window, window // 2, mixture.completed, len(mixture.unmixing))
         clicking = _clicking_in_mix(excerpt, faults, mixture, stage)
         if any(faults.ceilings):  # unmixing would spread one channel's distortion to every stem
-            return replace(stage, ceilings=tuple(faults.ceilings)), clicking
+            return _declipping(stage, faults, excerpt.audio.shape[1]), clicking
         return stage if clicking else None, clicking
     clicking = [
         channel

@@ -7,8 +7,9 @@ from separator.dsp.stft import Framing, window_near
 from separator.dsp.threads import spans
 from separator.model.stages import Matrix, Stage
 
-_WINDOW_SECONDS = 0.046
+_WINDOW_SECONDS = 0.046  # speech does best a little shorter, and sustained notes longer
 _SHORTEST_SECONDS = 0.002  # a shorter window resolves too little to beat a matrix
+_HANN_DEVIATION = 0.58  # bins: the root-mean-square width of a Hann window's spectrum
 _CLEAN = 1e-5  # noise this far below every source is not worth a delay
 _PROBES, _PROBE_FRAMES = 16, 14  # where the Wiener stage's error is sampled
 
@@ -39,7 +40,7 @@ def linear_stage(mixing: np.ndarray, noise: np.ndarray, gains: np.ndarray) -> tu
 
 def _resolved(noise: np.ndarray, bins: int) -> np.ndarray:
     """Noise power as a Hann window with this many bins sees it: a shorter one spreads each peak."""
-    width = 0.58 * np.sqrt(max((noise.shape[1] / bins) ** 2 - 1, 0.01))
+    width = _HANN_DEVIATION * np.sqrt(max((noise.shape[1] / bins) ** 2 - 1, 0.01))
     reach = int(4 * width) + 1
     spread = np.exp(-0.5 * (np.arange(-reach, reach + 1) / width) ** 2)
     rows = [np.convolve(np.pad(row, reach, "reflect"), spread / spread.sum(), "valid") for row in noise]

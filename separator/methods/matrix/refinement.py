@@ -2,7 +2,7 @@
 
 Each source is taken as Gaussian with its own variance in every tile (Pham and Cardoso, 2001). A leak of
 source j into output i then shows best in the tiles where j is loud and i is quiet. Under noise, each band's
-floor is subtracted first, and j is trusted only where it stands well above that floor.
+floor is subtracted first, and j counts only where it stands well above that floor.
 """
 
 from dataclasses import dataclass
@@ -12,11 +12,12 @@ import numpy as np
 from separator.methods.matrix.tiles import Tiles
 
 _DEPTH = 1e-10  # of an output's power: how quiet a tile can count as
-_ABOVE_FLOOR = 3.0
+_ABOVE_FLOOR = 3.0  # times the floor: steady noise seldom gives a tile more
 _DISTINCT = 2.0  # mean(p_i / p_j) mean(p_j / p_i); chance gives two steady white sources about 1.3
-_INFORMED = 0.004  # the share of tiles in which a source must be trusted before its leaks are corrected
-_LONGEST_STEP = 0.4
-_ITERATIONS = 40
+_INFORMED = 0.004  # the share of tiles in which a source must count before its leaks are corrected
+_LONGEST_STEP = 0.4  # Newton's model of a leak holds only while it is small
+_LEAST_DETERMINANT = 0.1  # of its largest value: keeps the step finite for two sources that are alike
+_ITERATIONS = 40  # a clean mix needs under ten
 _PARTS = 8  # stretches whose disagreement measures the error
 
 
@@ -34,7 +35,7 @@ def _unit_rows(tiles: Tiles, unmixing: np.ndarray) -> np.ndarray:
     return unmixing / np.sqrt(tiles.powers(unmixing).mean(axis=2) @ tiles.shares)[:, None]
 
 
-def _contrast(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+def _dissimilarity(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     ratios = np.maximum(first, _DEPTH) / np.maximum(second, _DEPTH)
     return ratios.mean(axis=(-2, -1)) * (1 / ratios).mean(axis=(-2, -1))
 
@@ -42,7 +43,7 @@ def _contrast(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 def distinct_pairs(tiles: Tiles, unmixing: np.ndarray) -> np.ndarray:
     """(outputs, outputs): whether two sources differ enough in colour or rhythm for tiles to part them."""
     powers = tiles.powers(_unit_rows(tiles, unmixing))
-    return (np.array([_contrast(power, powers) for power in powers]) > _DISTINCT) | np.eye(
+    return (np.array([_dissimilarity(power, powers) for power in powers]) > _DISTINCT) | np.eye(
         len(powers), dtype=bool
     )
 
@@ -52,7 +53,7 @@ def untangle(tiles: Tiles, unmixing: np.ndarray) -> np.ndarray:
     unmixing = _unit_rows(tiles, unmixing)
     for pair in np.argwhere(np.triu(~distinct_pairs(tiles, unmixing))):
         turned = _unit_rows(tiles, np.array([[1, 1], [1, -1]]) @ unmixing[pair])
-        if _contrast(*tiles.powers(turned)) > _DISTINCT * _contrast(*tiles.powers(unmixing[pair])):
+        if _dissimilarity(*tiles.powers(turned)) > _DISTINCT * _dissimilarity(*tiles.powers(unmixing[pair])):
             unmixing[pair] = turned
     return unmixing
 
@@ -64,18 +65,18 @@ def _leaks(tiles: Tiles, unmixing: np.ndarray, floor: np.ndarray, free: np.ndarr
     floor = (unmixing @ floor @ unmixing.T).transpose(1, 2, 0)[..., None]
     noise = np.einsum("nnbt->nbt", floor)
     power = np.maximum(np.einsum("nnbt->nbt", cross), noise + _DEPTH)
-    weight, trust = 1 / power, np.maximum(1 - _ABOVE_FLOOR * noise / power, 0)
+    weight, reliability = 1 / power, np.maximum(1 - _ABOVE_FLOOR * noise / power, 0)
     cross -= floor
-    cross *= trust
+    cross *= reliability
     gradient = np.einsum("ijbt,ibt->ijt", cross, weight)
 
-    weight, trust, signal = (a.reshape(outputs, -1) for a in (weight, trust, power - noise))
-    curvature, coupling = weight @ (trust * signal).T, (weight * signal) @ trust.T
-    free = free & (np.mean(trust > 0, axis=1) > _INFORMED) & ~np.eye(outputs, dtype=bool)
+    weight, reliability, signal = (a.reshape(outputs, -1) for a in (weight, reliability, power - noise))
+    curvature, coupling = weight @ (reliability * signal).T, (weight * signal) @ reliability.T
+    free = free & (np.mean(reliability > 0, axis=1) > _INFORMED) & ~np.eye(outputs, dtype=bool)
     gradient *= free[:, :, None]
     curvature, coupling = np.where(free, curvature, 1), coupling * free
     product = curvature * curvature.T
-    determinant = np.maximum(product - coupling * coupling.T, 0.1 * product)
+    determinant = np.maximum(product - coupling * coupling.T, _LEAST_DETERMINANT * product)
     paired = curvature.T[:, :, None] * gradient - coupling[:, :, None] * gradient.transpose(1, 0, 2)
     return paired / determinant[:, :, None]
 
@@ -83,9 +84,27 @@ def _leaks(tiles: Tiles, unmixing: np.ndarray, floor: np.ndarray, free: np.ndarr
 def refine(
     tiles: Tiles, unmixing: np.ndarray, free: np.ndarray, floor: np.ndarray, *, tolerance: float
 ) -> Refined:
-    """Improve ``unmixing`` (outputs, channels), in the pairs of outputs that are ``free``.
+    """Improve an unmixing matrix by Newton's method on the likelihood of the tiles.
 
-    ``floor`` (bands, channels, channels) is the steady covariance that is not to be separated.
+    Parameters
+    ----------
+    tiles : Tiles
+    unmixing : ndarray (outputs, channels)
+    free : bool ndarray (outputs, outputs)
+        Whether the leak of each column's source into each row's output may be corrected.
+    floor : ndarray (bands, channels, channels)
+        The steady covariance that is not to be separated.
+    tolerance : float
+        The largest leak, as an amplitude, at which to stop.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> sources = rng.normal(size=(200, 2, 64, 2)) @ [1, 1j] * rng.random((200, 2, 1)) ** 4
+    >>> tiles = Tiles([[1, 0.2], [0.1, 1]] @ sources)
+    >>> found = refine(tiles, np.eye(2), np.ones((2, 2), bool), 0 * tiles.floor, tolerance=1e-4)
+    >>> (found.unmixing / found.unmixing.diagonal()[:, None]).round(3).tolist()
+    [[1.0, -0.2], [-0.1, 1.0]]
     """
     iterations, converged = 0, False
     while not converged and iterations < _ITERATIONS:

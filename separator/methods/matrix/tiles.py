@@ -11,9 +11,12 @@ from separator.dsp.bands import band_edges
 from separator.dsp.stft import Framing, window_near
 from separator.errors import InputError
 
-_WINDOW_SECONDS = 0.088
+_WINDOW_SECONDS = 0.088  # long enough to part a voice's harmonics, and shorter than most notes
+_SHORTEST_WINDOW = 16
+_FEWEST_OF_ALL = 4  # frames, below which a take is too short
+_PROBES = np.array([-7, 0, 1, 5])  # samples from a frame's middle: if all are equal, it is silent
 _FEWEST_FRAMES = 48  # the window shrinks until a short take has about this many
-_ENOUGH_FRAMES = 96
+_ENOUGH_FRAMES = 96  # for a floor in every band
 _MOST_FRAMES, _MOST_VALUES = 4096, 9_000_000  # over all channels, unless that leaves too few frames
 _QUIET = (0.04, 0.24)  # quantiles of level that make a band's floor; below them lie fades and edits
 
@@ -24,12 +27,12 @@ def draw_frames(excerpt: Excerpt, count: int) -> tuple[np.ndarray, np.ndarray]:
     The frames are centred, and shaped (channels, frames, window).
     """
     longest = 2 * excerpt.audio.shape[1] / _FEWEST_FRAMES
-    window = window_near(max(min(_WINDOW_SECONDS * excerpt.rate, longest), 16))
+    window = window_near(max(min(_WINDOW_SECONDS * excerpt.rate, longest), _SHORTEST_WINDOW))
     starts = excerpt.frame_starts(Framing(window, window // 2))
-    probes = excerpt.audio[:, starts[:, None] + window // 2 + np.array([-7, 0, 1, 5])]
+    probes = excerpt.audio[:, starts[:, None] + window // 2 + _PROBES]
     sounding = starts[np.ptp(probes, axis=2).any(axis=0)]
     starts = sounding if len(sounding) >= _FEWEST_FRAMES / 2 else starts
-    if len(starts) < 4:
+    if len(starts) < _FEWEST_OF_ALL:
         raise InputError("the take is too short to separate")
     count = min(count, max(min(_MOST_VALUES // window, _MOST_FRAMES) // excerpt.channels, _ENOUGH_FRAMES))
     starts = starts[np.linspace(0, len(starts) - 1, min(count, len(starts))).astype(int)]
@@ -74,7 +77,7 @@ class Tiles:
 
     spectra: np.ndarray  # (frames, channels, bins)
     narrowest: int = 8  # bins; fewer make a tile's power too uneven to judge by itself
-    growth: float = 0.15
+    growth: float = 0.15  # a band's width over its lowest frequency: about a fifth of an octave
 
     @cached_property
     def edges(self) -> np.ndarray:

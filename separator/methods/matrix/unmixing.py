@@ -13,11 +13,12 @@ from separator.audio.excerpt import Excerpt
 from separator.dsp.levels import at_safe_level
 from separator.methods.contrasts import Contrast
 from separator.methods.fastica import FastICA, fastica
+from separator.methods.matrix.counting import count_sources
 from separator.methods.matrix.denoise import bartlett, linear_error
 from separator.methods.matrix.noise import is_incoherent, sensor_noise
 from separator.methods.matrix.observations import Observations, thinned
 from separator.methods.matrix.refinement import distinct_pairs, refine, untangle
-from separator.methods.matrix.subspace import count_sources, ranked_directions, testable_factors
+from separator.methods.matrix.subspace import ranked_directions, testable_factors
 from separator.methods.matrix.tiles import Tiles, floor_samples
 from separator.methods.repair.faults import Faults, find_faults
 from separator.stats.moments import kurtosis, reciprocal
