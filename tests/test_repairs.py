@@ -115,6 +115,11 @@ def test_a_protected_signal_keeps_every_bit(kind, stage):
         assert fit_step(stage, x, protected=[0, 1, 2]) is None
 
 
+def test_a_low_drone_that_came_in_with_a_talker_stays():
+    dry = voices()[:2] + [[0.15], [0]] * np.sin(2 * np.pi * 60 * TIME) * voices().std()
+    assert fit_step("dehum", room_scene(dry, RATE, rt60=0.2).mixture) is None
+
+
 def test_hum_is_removed_up_to_the_ends_and_to_digital_silence():
     clean = microphones("bleed").mixture * (np.abs(TIME - 4) < 2)
     x = with_fault(clean + 1e-5 * noise("white", *clean.shape, RATE), "hum", [1])
@@ -159,10 +164,16 @@ def ticks(time, seconds):
     return np.exp(-(time % 0.5) / seconds) * np.cos(2 * np.pi * 3000 * (time % 0.5))
 
 
+def smacks(time):
+    """A murmur, and now and then a burst of four milliseconds."""
+    return 0.02 + ((time**1.5 % 1) < 0.006 * np.sqrt(time))
+
+
 SOUNDS = {
     "drums": lambda time: band(["drums"], 6, 44_100, seed=2)[0],
     "click track": lambda time: ticks(time, 3e-4),
     "click track with cues": lambda time: ticks(time, 3e-4) + 0.02 * np.sin(900 * time) * (time % 2 < 1),
+    "smacking lips": lambda time: np.random.default_rng(0).normal(size=len(time)) * smacks(time),
     "notes at 50 Hz": lambda time: tone(50, time) * np.exp(-2 * (time % 0.6)),
     "notes at 60 Hz and above": lambda time: np.where(time % 2 < 1.6, tone(60, time), tone(80, time)),
     "a drone at 60 Hz": lambda time: tone(60, time),

@@ -12,7 +12,8 @@ from separator.steps.repairs import matrix_of, names, obstacle, repair
 from separator.steps.step import Context, Solution
 
 _FAINT = 1e-4  # of a channel's power: hum that is not worth a delay
-_AUDIBLE = 3e-5  # the same after A-weighting, where hum may as well be a machine in the room, and a sound
+# The same after A-weighting, among real microphones. What most of them hear may be a sound in the room.
+_AUDIBLE_IN_FEW, _AUDIBLE_IN_MOST = 2e-5, 1e-4
 _OWN_SOUND = 2 / 3  # tones with more of a microphone's power are what it is there to record
 _A_POLES_HZ = np.array([20.6, 20.6, 107.7, 737.9])  # IEC 61672's A-weighting, without its poles at 12 kHz
 
@@ -26,7 +27,8 @@ def _among_microphones(context: Context, stage: Dehum) -> Dehum | None:
     weights = np.prod(hertz**2 / (hertz**2 + _A_POLES_HZ**2), axis=1) / np.prod(1e6 / (1e6 + _A_POLES_HZ**2))
     harmonics = np.sum(power(stage.patterns), axis=2)
     weighted = shares * (weights @ harmonics) * reciprocal(harmonics.sum(axis=0))
-    if shares.max() > _OWN_SOUND or not np.any(weighted[humming] > _AUDIBLE):
+    audible = _AUDIBLE_IN_MOST if np.mean(shares > 0) > 0.5 else _AUDIBLE_IN_FEW
+    if shares.max() > _OWN_SOUND or not np.any(weighted[humming] > audible):
         return None
     return replace(stage, patterns=stage.patterns * humming[:, None])
 

@@ -20,8 +20,8 @@ _SILENT = 1e-3  # of the mean level: the least that is assumed, so that digital 
 _ALONE = 5.0  # times what any other channel shows; a source is heard by several
 _TOWERING = 6.0  # a click over the sound after it. Real drums and plucked strings measured up to 3.
 _FLIGHT_SECONDS = 0.01  # a sound reaches microphones within 3 m in this time
-_CREST = 40.0  # a click over the median second difference in that time; lips and teeth seldom give as much
-_ROUNDING = 1e-5  # the least median, as a share of the largest value
+_CREST = 25.0  # a click over all but a millisecond of that time; lips and teeth make clusters, and give less
+_ROUNDING = 1e-5  # of the largest value: the least that the rest is taken to be
 _MOST_EXAMINED = 1000  # of a channel's impulses, which bounds the work
 _OWN_SOUND = 0.9  # a channel with this share of its power in its clicks is a click track
 _CLICK_TRACK_SECONDS = 0.008  # of each click, for that share
@@ -114,7 +114,8 @@ def is_clicking(x: np.ndarray, rate: int, channel: int, at: np.ndarray) -> bool:
     reach, faults = round(_FLIGHT_SECONDS * rate), 0
     for sample in at:
         sizes = np.abs(second_difference(x[:, max(sample - reach, 0) : sample + reach]))
-        crests = sizes.max(axis=1) * reciprocal(np.median(sizes, axis=1) + _ROUNDING * sizes.max(axis=1))
+        sizes.sort()
+        crests = sizes[:, -1] * reciprocal(sizes[:, -2 - _block(rate)] + _ROUNDING * sizes[:, -1])
         faults += crests[channel] > max(_CREST, _ALONE * np.delete(crests, channel).max(initial=0))
         if faults == FEWEST_CLICKS:
             return True
