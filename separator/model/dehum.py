@@ -144,11 +144,13 @@ class Dehum(Repair):
         for frame, channel in cut:
             samples, gap = frames[frame, channel], silent[frame, channel]
             sounding = np.flatnonzero(samples)
-            gap[:] = True
-            if len(sounding) and (periods := (sounding[-1] - sounding[0]) // self.period):
-                gap[sounding[0] : sounding[-1] + 1] = False
-                offsets = (np.flatnonzero(gap) - sounding[0]) % (periods * self.period)
-                samples[gap] = samples[sounding[0] + offsets.round().astype(int)]
+            first, last = sounding[[0, -1]] if len(sounding) else (0, -1)
+            gap[:first], gap[last + 1 :] = True, True
+            if last - first < max(self.window / 4, self.period):  # so little, repeated, is all hum
+                samples[:] = 0
+                continue
+            offsets = (np.flatnonzero(gap) - first) % ((last - first) // self.period * self.period)
+            samples[gap] = samples[first + offsets.round().astype(int)]
         return frames, silent
 
     def _hum(self, frames: np.ndarray, channels: list[int]) -> np.ndarray:

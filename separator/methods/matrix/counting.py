@@ -54,7 +54,9 @@ def _sound_directions(seen: Observations, remains: np.ndarray) -> np.ndarray:
     white = level_free_whitener(seen.summary)
     white = white[: max(np.sum(white**2 @ remains < 1), 1)]
     shares, faulty = _shares(seen.summary, white).mean(axis=1), np.zeros(len(white), bool)
-    for holds_a_fault, faint in ((_humming, shares < _WEAK), (_ticking, shares < _FAINT_CLICKS)):
+    # A loud drone is a source, unless its tones reach the channels out of phase.
+    droning = shares < (_LOUD if stray_tones(seen.tiles.spectra).any() else _WEAK)
+    for holds_a_fault, faint in ((_humming, droning), (_ticking, shares < _FAINT_CLICKS)):
         if faint.any():
             faulty[faint] |= holds_a_fault(seen.tiles, white[faint])
     return white[~faulty]

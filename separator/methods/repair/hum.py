@@ -137,11 +137,11 @@ def _patterns(stage: Dehum, outputs: np.ndarray, shapes: np.ndarray, heard: np.n
         fitted = score * reciprocal(information.real)
         significant = np.sum(power(fitted) * information.real, axis=1) > _SIGNIFICANT
         patterns = (fitted * significant[:, None])[..., None] * shapes
-        absent = _ever_absent(stage, outputs, patterns)
-        if power(patterns[absent]).sum() > power(patterns[~absent]).sum():
-            return 0 * patterns  # the rest are partials that several notes have in common
-        patterns[absent] = 0
-    if not stage.apart:
+        patterns[_ever_absent(stage, outputs, patterns)] = 0
+    if stage.apart:
+        # If the loudest tones proved to be a note's, the rest are partials that several notes have in common.
+        patterns *= power(patterns).sum() > np.quantile(power(amplitudes[:, heard]), QUIET, axis=0).sum() / 2
+    else:
         powers = np.sum(power(patterns), axis=2)
         patterns[powers.max(axis=1) > _ONE_SOURCE * powers.sum(axis=1)] = 0
     return patterns
