@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 Status = Literal["live", "dead", "copy", "mix", "excluded"]
-Verdict = Literal["good", "fair", "poor"]
+Verdict = Literal["good", "fair", "poor", "unchanged"]
+Role = Literal["close", "drum", "ambient", "direct"]
 
 
 @dataclass(frozen=True)
@@ -19,13 +20,21 @@ class ChannelStatus:
 class StemQuality:
     """How well one output came out, judged without the truth."""
 
-    estimated_sdr_db: float
+    estimated_sdr_db: float | None  # None if it is unchanged, or too brief to measure
     verdict: Verdict
+    cause: str | None = None  # why it is unchanged, or why it is not good
+    remedy: str | None = None
 
-    @classmethod
-    def of(cls, sdr_db: float) -> "StemQuality":
-        """At 15 dB the other sources are background; under 8 dB they compete with the stem."""
-        return cls(round(sdr_db, 1), "good" if sdr_db >= 15 else "fair" if sdr_db >= 8 else "poor")
+
+@dataclass(frozen=True)
+class TrackFinding:
+    """What one track of a session is, and what was taken from it."""
+
+    name: str
+    channels: tuple[int, ...]
+    role: Role
+    removed_db: float | None = None  # the power of what was taken, over the track's; None if it is unchanged
+    removed_from: tuple[str, ...] = ()  # the tracks whose sound that was, most first
 
 
 @dataclass(frozen=True)
@@ -38,4 +47,5 @@ class Diagnostics:
     quality: tuple[StemQuality, ...]  # one for each output
     leakage_db: tuple[tuple[float, ...], ...]  # [output][input channel]: its share of that channel's power
     warnings: tuple[str, ...] = ()
+    tracks: tuple[TrackFinding, ...] = ()  # of a session of tracks; empty if the stems are sources
     details: dict[str, Any] = field(default_factory=dict)  # the method's own figures, ready for JSON

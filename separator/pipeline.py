@@ -10,13 +10,16 @@ import numpy as np
 
 from separator.analysis.channels import channels_to_use, check_size, live_channels
 from separator.analysis.excerpt import read_excerpt
-from separator.analysis.quality import judge
-from separator.audio.recording import Recording, channel_count
-from separator.diagnostics import Diagnostics, StemQuality
+from separator.analysis.own_sound import safe_amounts
+from separator.analysis.verdicts import judge_applied, rate_stems, track_findings
+from separator.audio.excerpt import Excerpt
+from separator.audio.recording import Recording, ScaledRecording, channel_count
+from separator.diagnostics import ChannelStatus, Diagnostics
 from separator.dsp.threads import single_threaded_blas
 from separator.errors import InputError
 from separator.model import Model
-from separator.model.stages import reordered
+from separator.model.stages import Matrix, Spectral, reordered
+from separator.model.stream import run_stages
 from separator.options import Options
 from separator.steps.plan import plan_steps
 from separator.steps.step import Context, Solution, Step
@@ -24,6 +27,7 @@ from separator.steps.step import Context, Solution, Step
 Progress = Callable[[float], None]
 
 _LEAST_SHARE = 1e-9  # of a channel's power: the floor of the leakage table
+_USUAL_OCTAVES = 16  # a take that peaks within so many doublings of full scale is fitted as it is
 
 
 @dataclass(frozen=True)
@@ -33,54 +37,84 @@ class Fitted:
 
 
 def _followed_by(first: Solution, second: Solution) -> Solution:
-    """The two as one. Shares, and figures by output, come from the step that separates."""
-    separating = first if second.shares is None else second
-    return replace(
-        separating,
+    """The two as one. Figures by output come from the step that separates."""
+    shares = [step.shares for step in (second, first) if step.shares is not None]
+    return Solution(
         stages=first.stages + second.stages,
         mics=tuple(first.mics[mic] for mic in second.mics),
+        shares=shares[0] @ shares[1] if len(shares) == 2 else next(iter(shares), None),
         warnings=first.warnings + second.warnings,
         details=first.details | second.details,
+        by_output=second.by_output or first.by_output,
+        session=second.session or first.session,
     )
 
 
-def _run_steps(steps: Sequence[Step], context: Context, progress: Progress) -> Solution:
-    """Fit each step to the outputs of those before it, within the latency that they left."""
-    whole = Solution(stages=(), mics=tuple(range(len(context.channels))))
+def _run_steps(steps: Sequence[Step], context: Context, progress: Progress) -> tuple[Solution, Excerpt]:
+    """Fit each step to the outputs of those before it. Returns them as one, and the excerpt's stems."""
+    whole = Solution(stages=(), mics=tuple(range(len(context.channels))), session=context.session)
+    left = context.latency
     for index, step in enumerate(steps):
 
         def step_progress(done: float, index: int = index) -> None:
-            progress((index + done) / len(steps))
+            progress((index + done) / (len(steps) + 1))
 
         step_progress(0)
-        context = replace(context, progress=step_progress)
-        found = step(context)
+        reserved = sum(later.reserve(replace(context, latency=left)) for later in steps[index + 1 :])
+        context = replace(context, progress=step_progress, latency=left - reserved)
+        found = step.fit(context)
         context = replace(context, source=context.excerpt, pending=())
         if found:
-            whole = _followed_by(whole, found)
+            whole, left = _followed_by(whole, found), left - sum(stage.latency for stage in found.stages)
             context = replace(
                 context,
                 channels=tuple(context.channels[mic] for mic in found.mics),
-                latency=context.latency - sum(stage.latency for stage in found.stages),
-                pending=found.stages,
+                source=found.first_output or context.source,
+                pending=found.stages[bool(found.first_output) :],
+                session=whole.session,
             )
-    return whole
+    progress(len(steps) / (len(steps) + 1))
+    return whole, context.excerpt
 
 
-def _in_order(solution: Solution) -> Solution:
+def _without_harm(solution: Solution, tracks: Excerpt, stems: Excerpt) -> tuple[Solution, Excerpt]:
+    """Check each stem of a session against its track. A harmed one is redone more gently, or handed back."""
+    if not solution.session:
+        return solution, stems
+    amounts, session, warnings = safe_amounts(solution.session, tracks, stems)
+    if amounts.min() == 1:
+        return solution, stems
+    stages = tuple(s.softened(amounts) if isinstance(s, Spectral) else s for s in solution.stages)
+    solution = replace(solution, stages=stages, session=session, warnings=solution.warnings + warnings)
+    return _without_harm(solution, tracks, run_stages(stages, tracks))
+
+
+def _in_order(solution: Solution, stems: Excerpt) -> tuple[Solution, Excerpt]:
     """Stems in the order of their mics; of two from one mic, first the one that the mic hears more of."""
-    assert solution.shares is not None and solution.sdr_db is not None
-    order = np.lexsort((-solution.shares.max(axis=1), solution.mics))
-    place = order.argsort().tolist()
-    return replace(
+    same = np.eye(len(solution.mics), dtype=np.float32)
+    shares = same if solution.shares is None else solution.shares
+    order = np.lexsort((-shares.max(axis=1), solution.mics))
+    ordered = replace(
         solution,
-        stages=reordered(solution.stages, order),
+        stages=reordered(solution.stages or (Matrix(same),), order),
         mics=tuple(solution.mics[output] for output in order),
-        shares=solution.shares[order],
-        sdr_db=solution.sdr_db[order],
+        shares=shares[order],
         by_output={name: [values[output] for output in order] for name, values in solution.by_output.items()},
-        sharing=tuple(tuple(place[output] for output in group) for group in solution.sharing),
     )
+    return ordered, stems.select(order.tolist())
+
+
+def _gain_to_full_scale(recording: Recording) -> tuple[float, Excerpt]:
+    """A power of two that brings a take of floats far from full scale near it, and the excerpt at that gain.
+
+    Such a gain is exact, and spares every step from powers that overflow or vanish in single precision.
+    """
+    excerpt = read_excerpt(recording)
+    octaves = int(np.frexp(max(excerpt.audio.max(), -excerpt.audio.min()))[1])
+    if abs(octaves) <= _USUAL_OCTAVES:
+        return 1.0, excerpt
+    gain = 2.0 ** -np.clip(octaves, -120, 120).item()
+    return gain, read_excerpt(ScaledRecording(recording, gain))
 
 
 def fit_recording(recording: Recording, options: Options, progress: Progress = lambda _: None) -> Fitted:
@@ -90,41 +124,54 @@ def fit_recording(recording: Recording, options: Options, progress: Progress = l
     """
     check_size(recording, options)
     with single_threaded_blas():
-        whole = read_excerpt(recording)
-        statuses = channels_to_use(whole, options)
+        gain, whole = _gain_to_full_scale(recording)
+        screened = channels_to_use(whole, options)
+        kept = options.singled_out
+        statuses = tuple(ChannelStatus("live") if c in kept else found for c, found in enumerate(screened))
         used = live_channels(statuses, options)
         context = Context(
-            recording=recording,
+            recording=recording if gain == 1 else ScaledRecording(recording, gain),
             options=options,
             channels=used,
             latency=options.latency_limit(recording.rate),
             progress=lambda _: progress(0),
             source=whole.select(used),
+            mixdowns=frozenset(row for row, channel in enumerate(used) if screened[channel].of),
         )
         plan = plan_steps(context)
-        solution = _in_order(_run_steps(plan.steps, context, progress))
-    assert solution.sdr_db is not None
+        tracks = plan.context.excerpt
+        solution, stems = _run_steps(plan.steps, plan.context, progress)
+        solution, stems = _in_order(*_without_harm(solution, tracks, stems))
+        session, mismatch = solution.session, plan.choice.mismatch
+        quality = rate_stems(tracks.select(solution.mics), stems, session, mismatch)
+    assert solution.shares is not None
     shares = np.zeros((len(solution.mics), whole.channels))
     shares[:, used] = solution.shares
+    stages = solution.stages
+    if gain != 1:
+        scaling = (np.eye(len(signals), dtype=np.float32) for signals in (used, solution.mics))
+        stages = (Matrix(next(scaling) * gain), *stages, Matrix(next(scaling) / gain))
     model = Model(
-        method=plan.method,
+        method=plan.choice.method,
         rate=recording.rate,
         channels=whole.channels,
         used=used,
         mics=tuple(used[mic] for mic in solution.mics),
-        stages=solution.stages,
-        sdr_db=tuple((solution.sdr_db.astype(float) * (not plan.mismatch)).round(1).tolist()),
+        stages=stages,
+        sdr_db=tuple(np.array([stem.estimated_sdr_db for stem in quality], float).tolist()),
         leakage_db=tuple(map(tuple, (10 * np.log10(shares.clip(_LEAST_SHARE, 1))).round(1).tolist())),
-        sharing=solution.sharing,
+        sharing=session.sharing if session else (),
+        roles=tuple(session.by_signal("role").tolist()) if session else (),
     )
     diagnostics = Diagnostics(
-        method=plan.method,
-        reason=plan.reason,
+        method=model.method,
+        reason=plan.choice.reason,
         channels=statuses,
-        quality=tuple(map(StemQuality.of, model.sdr_db)),
+        quality=quality,
         leakage_db=model.leakage_db,
-        warnings=(*filter(None, [plan.mismatch]), *solution.warnings),
-        details=solution.details | solution.by_output,
+        warnings=(*filter(None, [mismatch]), *solution.warnings),
+        tracks=track_findings(model, recording.tracks, tracks, stems),
+        details=solution.details | solution.by_output | (session.details(used) if session else {}),
     )
     return Fitted(model, diagnostics)
 
@@ -138,4 +185,4 @@ def check_model(model: Model, recording: Recording) -> Diagnostics:
             f"{model.channels} at {model.rate} Hz. Use `separator separate` to fit a new one."
         )
     with single_threaded_blas():
-        return judge(model, read_excerpt(recording))
+        return judge_applied(model, recording, read_excerpt(recording))

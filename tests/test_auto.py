@@ -59,7 +59,7 @@ def test_a_finished_mix_comes_back_unchanged_and_the_user_is_told(tmp_path):
     mix = [np.cos(pans), np.sin(pans)] @ dry(("vocal", "guitar", "bass", "drums", "piano")) / 2
     result = separator.separate(mix, RATE)
     np.testing.assert_allclose(result.stems, mix, atol=1e-7)
-    assert {stem.verdict for stem in result.diagnostics.quality} == {"poor"}
+    assert {(q.verdict, q.estimated_sdr_db) for q in result.diagnostics.quality} == {("unchanged", None)}
     done = run(
         "separate", wav(tmp_path / "song.wav", mix, rate=RATE, bits=24), "-o", tmp_path / "out", "--no-report"
     )
@@ -93,7 +93,9 @@ def test_a_stored_model_warns_only_when_the_mics_have_moved(tmp_path, method, mo
     model = separator.fit(SCENES[method](parts).mixture[:, :half], RATE, method=method)
     found = applied(tmp_path, model, SCENES[method](parts, seed=int(moved)).mixture[:, half:])
     assert any("no longer fits" in warning for warning in found["warnings"]) == moved
-    assert all(stem["verdict"] == "good" for stem in found["quality"]) != moved
+    assert all(
+        stem["estimated_sdr_db"] < 9 if moved else stem["estimated_sdr_db"] > 12 for stem in found["quality"]
+    )
 
 
 def test_a_stored_model_names_a_channel_that_has_come_alive(tmp_path):

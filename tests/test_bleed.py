@@ -69,7 +69,9 @@ def test_every_track_loses_its_bleed_and_the_estimates_say_how_well(seed):
     assert gain_db(result.stems, scene.mixture, scene.truth).min() > 12
     assert result.diagnostics.details["groups"] == []
     estimates = [stem.estimated_sdr_db for stem in result.diagnostics.quality]
-    np.testing.assert_allclose(estimates, snr(result.stems, scene.truth), atol=7)
+    miss = np.minimum(estimates, 25) - np.minimum(snr(result.stems, scene.truth), 25)
+    assert miss.max() < 2  # too high an estimate is what misleads
+    assert miss.mean() > -5
 
 
 def test_the_leakage_picture_is_the_true_one():
@@ -129,7 +131,8 @@ def test_a_room_mic_is_untouched_and_reported():
     result = clean(np.vstack([scene.mixture, room]), channels=(0, 1, 2, 3))
     assert snr(result.stems[3], room[0]) > 79
     assert gain_db(result.stems[:3], scene.mixture, scene.truth).min() > 10
-    assert any("room mic" in warning for warning in result.diagnostics.warnings)
+    assert [track.role for track in result.diagnostics.tracks] == ["close", "close", "close", "ambient"]
+    assert "room mic" in result.diagnostics.quality[3].cause
 
 
 @pytest.mark.parametrize("owners", [(0, 1, 1, 2), (0, 1, 2, 2)])
@@ -140,12 +143,12 @@ def test_two_mics_on_one_instrument_are_found_and_both_cleaned(owners):
     assert gain_db(result.stems, scene.mixture, scene.truth).min() > 8
 
 
-def test_mics_on_the_parts_of_a_drum_kit_keep_each_other():
+def test_two_drummers_lose_each_other():
     parts = np.vstack([dry(("drums",), 1), np.roll(dry(("drums",), 2), RATE // 7), dry(("vocal",))])
     scene = close_mic_scene(parts, RATE, distance=0.35)
     result = clean(scene.mixture)
-    assert result.diagnostics.details["groups"] == [[0, 1]]
-    assert gain_db(result.stems[:2], scene.mixture[:2], scene.images[:2, :2].sum(axis=0)).min() > 6
+    assert result.diagnostics.details["groups"] == []
+    assert gain_db(result.stems, scene.mixture, scene.truth).min() > 11
 
 
 def test_a_group_that_the_user_gives_keeps_its_members_and_loses_the_rest():

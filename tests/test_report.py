@@ -86,7 +86,11 @@ def test_the_page_says_what_was_skipped_and_what_to_check(tmp_path):
     diagnostics = replace(
         record.diagnostics,
         channels=(ChannelStatus("live"), ChannelStatus("dead"), ChannelStatus("copy", (0,))),
-        quality=(StemQuality(30, "good"), StemQuality(np.nan, "poor"), StemQuality(12, "fair")),
+        quality=(
+            StemQuality(30, "good"),
+            StemQuality(None, "poor"),
+            StemQuality(12, "fair", "it is faint", "turn it up"),
+        ),
         leakage_db=((0, -3, -3), (-17.2, 0, 0), (-np.inf, 0, 0)),
         warnings=("Row 2 did not converge.",),
     )
@@ -99,8 +103,8 @@ def test_the_page_says_what_was_skipped_and_what_to_check(tmp_path):
         diagnostics.reason,
         "It was padded. Row 2 did not converge.",
         "Guitar: it holds no signal. Bass: it is a copy of Vocal.",
-        "Guitar: not separated cleanly",
-        "Bass: other sources may still be heard",
+        "Guitar: other sources may still be heard",
+        "Bass: it is faint; turn it up.",
         "turned down by 2.5 dB",
         "Mic Vocal Guitar Bass Vocal 0 \N{MINUS SIGN}17 ·",
     ]:

@@ -33,6 +33,7 @@ from separator.audio.formats.writer import Form, WavWriter, wav_header
 from separator.model import Model
 from separator.model.stages import Matrix
 from separator.model.storage import load_model, save_model
+from separator.report.record import read_record
 
 
 def apply_matrix(folder, path, unmixing, *flags, **fields):
@@ -204,7 +205,15 @@ def test_a_stereo_track_stays_stereo_and_stem_plus_bleed_is_the_track(tmp_path):
 def test_stems_that_share_a_mic_have_distinct_names(tmp_path):
     take = wav(tmp_path / "take.wav", mixture(), names=["Near", "é" * 300])
     folder, _ = apply_matrix(tmp_path, take, np.eye(2), method="room", mics=(1, 1))
+    assert [path.name for path in sorted(folder.glob("*.wav"))] == ["01-Source.wav", "02-Source.wav"]
+    assert [stem.name for stem in read_record(folder).stems] == ["Source 1", "Source 2"]
+
+
+def test_tracks_of_one_long_name_have_distinct_names_that_fit(tmp_path):
+    take = wav(tmp_path / "take.wav", mixture(), names=["é" * 300] * 2)
+    folder, _ = apply_matrix(tmp_path, take, np.eye(2), method="bleed", mics=(0, 1))
     assert [path.name for path in sorted(folder.glob("*.wav"))] == [f"0{n}-{'é' * 60}.wav" for n in (1, 2)]
+    assert [stem.name for stem in read_record(folder).stems] == ["é" * 300, "é" * 300 + " (2)"]
 
 
 def test_past_4_gib_a_stem_is_rf64(tmp_path):

@@ -1,10 +1,12 @@
 """Which of a take's channels a fit uses, and whether they are enough."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from separator.analysis.screening import screen
 from separator.audio.excerpt import Excerpt
-from separator.audio.recording import Recording, channel_count
+from separator.audio.recording import Recording, Track, channel_count
 from separator.diagnostics import ChannelStatus
 from separator.errors import InputError
 from separator.options import Options
@@ -24,7 +26,8 @@ def check_size(recording: Recording, options: Options) -> None:
             f"it is too short: {recording.samples / recording.rate:.3f} s, "
             f"where a fit needs at least {needed / recording.rate:.3f} s"
         )
-    named = [*(options.channels or ()), *(channel for group in options.groups for channel in group)]
+    grouped = (channel for group in options.groups for channel in group)
+    named = [*(options.channels or ()), *grouped, *options.singled_out]
     if not all(0 <= channel < channels for channel in named):
         raise InputError(f"the options name a channel that it does not have: it has {channels}")
 
@@ -58,11 +61,7 @@ def live_channels(statuses: tuple[ChannelStatus, ...], options: Options) -> tupl
 _LEFT_OUT = {"dead": "silent", "copy": "a copy", "mix": "a mixdown", "excluded": "not selected"}
 
 
-def live_groups(recording: Recording, options: Options, used: tuple[int, ...]) -> tuple[tuple[int, ...], ...]:
-    """The user's groups and the stereo tracks, merged where they overlap, as positions in ``used``."""
-    groups: list[set[int]] = []
-    for members in (*options.groups, *(track.channels for track in recording.tracks)):
-        group = {used.index(channel) for channel in members if channel in used}
-        joined = group.union(*(other for other in groups if other & group))
-        groups = [other for other in groups if not other & group] + [joined]
-    return tuple(sorted(tuple(sorted(group)) for group in groups if len(group) > 1))
+def live_tracks(tracks: Sequence[Track], used: tuple[int, ...]) -> tuple[Track, ...]:
+    """The tracks that have a channel in use, with their channels as positions in ``used``."""
+    rows = ((t.name, tuple(used.index(c) for c in t.channels if c in used)) for t in tracks)
+    return tuple(Track(name, channels) for name, channels in rows if channels)

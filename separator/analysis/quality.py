@@ -1,93 +1,157 @@
-"""Whether a stored model still fits: a moved microphone leaves one stem audible in another."""
+"""The one measure of quality: each stem's error, estimated from the stem, its mic and the other stems.
 
-from itertools import pairwise
+It knows nothing of how the stems were made. If a stem y were its source exactly, it would have nothing in
+common with the rest r of its mic, nor with the other stems. Each term measures one way in which it does.
+See docs/methods/quality.md.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from separator.analysis.screening import screen
 from separator.audio.excerpt import Excerpt
-from separator.diagnostics import ChannelStatus, Diagnostics, StemQuality
-from separator.dsp.bands import blur
+from separator.dsp.bands import band_edges, blur
 from separator.dsp.stft import Framing, power, window_near
-from separator.model import Model
+from separator.dsp.threads import spans, thread_map
 
-_WINDOW_SECONDS = 0.13
+_WINDOW_SECONDS = 0.093
 _TOP_HZ = 8000
-_PARTS = 6
-_QUIET = 0.01  # of the mic's mean power in a bin
-_EVENNESS = 0.3
-_FEWEST_SECONDS = 2.0
-_AUDIBLE_DB, _WORSE_DB = 18.0, 3.0  # a leak above this level, and this much above the fit's, is reported
-_FAINT = (
-    0.3  # a stem with less than this share of its mic is judged against that share: its player may be resting
-)
+_APART = 2  # frames overlap by half, so frames this far apart share no samples
+_FEWEST_FRAMES = 16  # the window shrinks until a short take is this many windows long
+_PARTS = 8  # stretches whose disagreement shows how much of a correlation is chance
+_SIGNIFICANT = 1.5  # standard errors, under which a correlation counts for nothing
+_UNMODELLED = 1.8  # a real filter errs nearly twice as much as the ideal one whose error y·r is
+_UNSEEN = 0.2  # of that chance is counted in any case, so that what cannot be seen is not called absent
+_RIDGE = 1e-4  # keeps stems that are nearly alike from making a regression singular
+_QUIET = 0.1  # of the mic's mean power in a bin: cells of a stem under this count alike
+_BURST_FRAMES = 4  # on either side of a burst in r, where the stem's own level is read
+_FAINT = 0.1  # of the stem's mean power in a band: bursts under this count little
+_MOST_BURSTS = 3.0  # times the coherent errors, since players who only keep time burst together too
+_FLOOR_QUANTILES = (0.05, 0.1, 0.25, 0.9)
+_FLAT, _RESTING = 2.0, 0.1  # a floor's frames lie within this ratio, and this far under the loud ones
+_RESOLUTION = 1e-6  # of a stem's power: the least error that sums in single precision can show
+_TINY = 1e-30
 
 
-def _leftover(model: Model, excerpt: Excerpt) -> np.ndarray:
-    """(outputs,): the share of each stem that a fixed filter explains from a stem that it should not share.
+@dataclass(frozen=True)
+class Errors:
+    """Powers of error, relative to the stem's.
 
-    A leak keeps its phase from one part of the take to another, goes on where the stem's own player is quiet,
-    and fills the spectrum; notes that two players have in common do none of that. So only products of
-    cross-spectra from different parts count, quiet cells count most, and loud bins little more than others.
+    Attributes
+    ----------
+    masking : sound that was split between the stem and what was removed
+    leak : other sound that the stem still holds
+    floor : steady sound in the stem's rests
     """
-    shortest = min(stretch.shape[1] for stretch in excerpt.stretches())
-    window = window_near(_WINDOW_SECONDS * excerpt.rate, limit=shortest / _PARTS)
-    framing, bins = Framing(window, window), _TOP_HZ * window // excerpt.rate
-    stems = excerpt.with_audio(model.transform(excerpt.audio)).spectra(framing, bins=bins)
-    stems = stems[..., 1:].transpose(2, 1, 0).astype(complex)
-    heard = power(excerpt.spectra(framing, bins=bins)[:, model.mics, 1:]).mean(axis=0, dtype=float).T
-    tiny = 1e-12 * heard.mean() + 1e-40
-    cells = power(stems)
-    weights = 1 / (blur(cells.T, 2).T + _QUIET * heard[..., None] + tiny)
-    parts = [slice(*ends) for ends in pairwise(np.linspace(0, stems.shape[2], _PARTS + 1).astype(int))]
-    crosses = np.array([(stems * weights)[..., part] @ stems[..., part].conj().mT for part in parts])
-    scales = np.array([weights[..., part] @ cells[..., part].mT for part in parts])
 
-    def across(values: np.ndarray) -> np.ndarray:
-        return power(values.sum(axis=0)) - power(values).sum(axis=0)
+    masking: float
+    leak: float
+    floor: float
 
-    gains = across(crosses) / (across(scales) + 0.1 * scales.sum(axis=0) ** 2 + 1e-40)
-    own = cells.mean(axis=2)
-    shares = (gains * own[:, None] / (np.maximum(own, _FAINT * heard) + tiny)[..., None]).clip(-1, 1)
-    say = (heard + tiny) ** _EVENNESS
-    explained = np.einsum("fn,fnk->nk", say / say.sum(axis=0), shares)
-    np.fill_diagonal(explained, 0)
-    for group in model.sharing:
-        explained[np.ix_(group, group)] = 0
-    return explained.max(axis=1).clip(0, 1)
+    @property
+    def sdr_db(self) -> float:
+        return float(-10 * np.log10(min(self.masking + self.leak + self.floor + _RESOLUTION, 1)))
 
 
-def _numbers(channels: list[int]) -> str:
-    return ("channel " if len(channels) == 1 else "channels ") + ", ".join(str(c + 1) for c in channels)
+def _without_other_stems(removed: np.ndarray, stems: np.ndarray) -> np.ndarray:
+    """Each r less what least squares predicts of it from the other stems, bin by bin."""
+
+    def residual(bins: slice) -> np.ndarray:
+        y, r = (np.ascontiguousarray(x[..., bins].transpose(2, 1, 0)) for x in (stems, removed))
+        own, transposed = np.eye(y.shape[1], dtype=np.float32), y.conj().mT
+        gram = (y @ transposed).astype(complex)
+        gram += own * (_RIDGE * gram.real + _TINY)
+        gains = np.linalg.solve(gram.mT, (r @ transposed).mT).mT * (1 - own)
+        return (r - gains.astype(np.complex64) @ y).transpose(2, 1, 0)
+
+    return np.concatenate(thread_map(residual, spans(stems.shape[2], 64)), axis=2)
 
 
-def judge(model: Model, excerpt: Excerpt) -> Diagnostics:
-    """How a stored model does on an excerpt of another take with the same channels."""
-    outputs = len(model.mics)
-    fitted = np.array(model.sdr_db or (_AUDIBLE_DB + _WORSE_DB,) * outputs)
-    found, warnings = fitted, []
-    if excerpt.seconds >= _FEWEST_SECONDS and np.ptp(excerpt.audio, axis=1).any():
-        measured = -10 * np.log10(_leftover(model, excerpt) + 1e-9)
-        found = np.where(measured < np.minimum(fitted - _WORSE_DB, _AUDIBLE_DB), measured, fitted)
-        if worse := sorted({model.mics[output] for output in np.flatnonzero(found < fitted)}):
-            warnings.append(
-                "The audio no longer fits the model, as when a microphone was moved or a gain changed: other "
-                f"sources remain in the stems from {_numbers(worse)}. Use `separator separate` on this take."
-            )
-        if len(model.used) < model.channels:
-            now = screen(excerpt)
-            if woken := [c for c in range(model.channels) if c not in model.used and now[c].status == "live"]:
-                warnings.append(
-                    f"The model does not use {_numbers(woken)}, where this take has sound of its own. "
-                    "Use `separator separate` on this take to keep it."
-                )
-    return Diagnostics(
-        method=model.method,
-        reason=f"A stored {model.method} model was applied.",
-        channels=tuple(
-            ChannelStatus("live" if c in model.used else "excluded") for c in range(model.channels)
-        ),
-        quality=tuple(map(StemQuality.of, found.tolist())),
-        leakage_db=model.leakage_db or ((float("nan"),) * model.channels,) * outputs,
-        warnings=tuple(warnings),
+def _masking(stems: np.ndarray, removed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The error that the correlation of y with r shows beyond chance, and the error that chance may hide.
+
+    For a Wiener gain, that correlation is the expected error.
+    """
+    shared = np.vecdot(stems, removed).real.astype(float)
+    parts = np.array([part.sum(axis=0) for part in np.array_split(shared, _PARTS)])
+    total, chance = parts.sum(axis=0), np.sqrt(_PARTS) * parts.std(axis=0)
+    least = _SIGNIFICANT * chance
+    beyond = np.where(total > least, total - least**2 / np.maximum(total, _TINY), 0)  # Breiman's garrote
+    return _UNMODELLED * beyond, _UNSEEN * chance
+
+
+def _coherent_leaks(stems: np.ndarray, level: np.ndarray, quiet: np.ndarray) -> np.ndarray:
+    """(stems, sources): the power of each other stem in a stem, judged from a phase that lasts.
+
+    A leak keeps its phase against its source from one window to the next, and notes in common seldom do.
+    """
+
+    def measure(band: slice) -> np.ndarray:
+        y = np.ascontiguousarray(stems[..., band].transpose(1, 0, 2))
+        weights = 1 / (blur(level[..., band]) + quiet[:, band]).transpose(1, 0, 2)
+        turn = (y[:, _APART:] * y[:, :-_APART].conj()).reshape(len(y), -1)
+        weights = (weights[:, _APART:] * weights[:, :-_APART]).reshape(len(y), -1)
+        shared = (turn * weights).view(np.float32) @ turn.view(np.float32).T
+        heard = level[..., band].sum(axis=(0, 2), dtype=float)
+        leaks = shared.astype(float) / (weights @ power(turn).T + _TINY) * heard
+        return np.clip(leaks, -heard[:, None], heard[:, None])
+
+    edges = band_edges(stems.shape[2], 12, 0.3).tolist()
+    return np.sum(thread_map(measure, map(slice, edges, edges[1:])), axis=0).clip(0)
+
+
+def _bursts(level: np.ndarray, removed: np.ndarray) -> np.ndarray:
+    """The power by which a stem rises whenever r does. It shows leftovers that have lost their phase."""
+    starts, k = band_edges(level.shape[2], 4, 0.25)[:-1], _BURST_FRAMES
+    own, rest = (np.add.reduceat(x, starts, axis=2).astype(float) for x in (level, removed))
+    own_around, rest_around = ((x[: -2 * k] + x[2 * k :]) / 2 for x in (own, rest))
+    rise = rest[k:-k] - rest_around
+    weights = (rise > rest_around) * rise
+    weights /= (own[k:-k] + own_around + rest[k:-k] + _FAINT * own.mean(axis=0) + _TINY) ** 2
+    slope = np.sum(weights * (own[k:-k] - own_around), axis=0) / (np.sum(weights * rise, axis=0) + _TINY)
+    return np.minimum(slope.clip(0, 1) * rest.sum(axis=0), own.sum(axis=0)).sum(axis=1)
+
+
+def _floor(level: np.ndarray) -> np.ndarray:
+    """The power of steady sound, in stems that have rests to show it."""
+    lowest, low, quiet, loud = np.quantile(level.sum(axis=2, dtype=float), _FLOOR_QUANTILES, axis=0)
+    return len(level) * low * ((quiet < _FLAT * lowest) & (quiet < _RESTING * loud))
+
+
+def measure_errors(mics: Excerpt, stems: Excerpt, sharing: Sequence[Sequence[int]] = ()) -> list[Errors]:
+    """The errors of each stem.
+
+    Parameters
+    ----------
+    mics, stems : Excerpt
+        Row for row, the mic that each stem was taken from, and that stem.
+    sharing : sets of stems that are meant to hold the same sound
+
+    Examples
+    --------
+    >>> voice, noise = np.random.default_rng(0).normal(size=(2, 1, 80_000)).astype(np.float32)
+    >>> mic, halved = Excerpt(voice + noise, 16_000), Excerpt(voice + noise / 2, 16_000)
+    >>> [measure_errors(mic, stem)[0].sdr_db > 20 for stem in (halved, Excerpt(voice, 16_000))]
+    [False, True]
+    """
+    longest = max(stretch.shape[1] for stretch in stems.stretches())
+    window = window_near(_WINDOW_SECONDS * stems.rate, limit=longest / _FEWEST_FRAMES)
+    sizes = np.array([max(mic.max(), -mic.min()) or 1 for mic in mics.audio], np.float32)[:, None]
+    framing, bins = Framing(window, window // _APART), max(_TOP_HZ * window // stems.rate, 8)
+    heard, kept = (x.spectra(framing, bins=bins)[..., 2:] / sizes for x in (mics, stems))
+    quiet = _QUIET * power(heard).mean(axis=0) + np.float32(1e-12)
+    removed, level = np.subtract(heard, kept, out=heard), power(kept)
+
+    leaks = _coherent_leaks(kept, level, quiet)
+    np.fill_diagonal(leaks, 0)
+    for group in sharing:
+        leaks[np.ix_(group, group)] = 0
+    # The other sources in r add chance to its correlation with y, but also show what is left of them in y.
+    shown, hidden = zip(
+        *(_masking(kept, r) for r in (removed, _without_other_stems(removed, kept))), strict=True
     )
+    masking, leak = np.maximum(*shown) + np.minimum(*hidden), leaks.sum(axis=1)
+    leak += np.minimum(_bursts(level, power(removed)), _MOST_BURSTS * (masking + leak))
+    whole = level.sum(axis=(0, 2), dtype=float) + _TINY
+    return [Errors(*terms) for terms in (np.array([masking, leak, _floor(level)]) / whole).T.tolist()]

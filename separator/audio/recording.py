@@ -62,9 +62,10 @@ class ArrayRecording:
 
     audio: np.ndarray
     rate: int
+    names: tuple[str, ...] = ()  # one for each channel, if any; two neighbours of one name are a stereo track
 
     @classmethod
-    def of(cls, x: ArrayLike, rate: int) -> "ArrayRecording":
+    def of(cls, x: ArrayLike, rate: int, names: Sequence[str] = ()) -> "ArrayRecording":
         """A caller's array, checked. Raises `InputError` if it is not audio within the limits."""
         audio = np.atleast_2d(x)
         if audio.ndim != 2 or audio.dtype.kind not in "fi":
@@ -77,7 +78,9 @@ class ArrayRecording:
             raise InputError(f"x {error}") from None
         if audio.size and not max(-float(audio.min()), float(audio.max())) < float(np.finfo(np.float32).max):
             raise InputError("x holds NaN or infinite samples")
-        return cls(audio, int(rate))
+        if len(names) not in (0, len(audio)) or isinstance(names, str):
+            raise InputError(f"names must be a list with one name for each of the {len(audio)} channels")
+        return cls(audio, int(rate), tuple(map(str, names)))
 
     @property
     def samples(self) -> int:
@@ -85,7 +88,36 @@ class ArrayRecording:
 
     @property
     def tracks(self) -> tuple[Track, ...]:
-        return tuple(Track(f"Track {i + 1}", (i,)) for i in range(len(self.audio)))
+        tracks: list[Track] = []
+        for i, name in enumerate(self.names or (f"Track {i + 1}" for i in range(len(self.audio)))):
+            if tracks and tracks[-1] == Track(name, (i - 1,)):
+                tracks[-1] = Track(name, (i - 1, i))
+            else:
+                tracks.append(Track(name, (i,)))
+        return tuple(tracks)
 
     def read(self, start: int, stop: int) -> np.ndarray:
         return self.audio[:, start:stop].astype(np.float32, copy=False)
+
+
+@dataclass(frozen=True)
+class ScaledRecording:
+    """Another recording at a gain."""
+
+    original: Recording
+    gain: float
+
+    @property
+    def rate(self) -> int:
+        return self.original.rate
+
+    @property
+    def samples(self) -> int:
+        return self.original.samples
+
+    @property
+    def tracks(self) -> tuple[Track, ...]:
+        return self.original.tracks
+
+    def read(self, start: int, stop: int) -> np.ndarray:
+        return self.original.read(start, stop) * np.float32(self.gain)

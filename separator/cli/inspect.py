@@ -82,9 +82,8 @@ def _print_findings(found: "Inspection") -> None:
         print("  They leave most unexplained in channel {1}: {0:.0f} dB of its power".format(*max(beyond)))
     print(printable(f"`separate` would use the {plan.method} method. {plan.reason}"))
     for stem in plan.stems:
-        print(
-            printable(f"  a stem from {stem.channel} {found.channels[stem.channel - 1].name}: {stem.verdict}")
-        )
+        name, role = found.channels[stem.channel - 1].name, f" ({stem.role})" if stem.role else ""
+        print(printable(f"  a stem from {stem.channel} {name}{role}: {stem.verdict}"))
 
 
 def inspect(

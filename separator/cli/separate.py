@@ -5,8 +5,20 @@ from typing import Annotated
 import typer
 
 from separator.cli import flags
+from separator.errors import UsageError
 from separator.options import ContrastName, Method, Options
 from separator.service.settings import FitRequest, Output
+
+
+def _strength(text: str) -> tuple[str | None, float]:
+    """The tracks, or None for all, and their strength."""
+    tracks, equals, number = text.rpartition("=")
+    try:
+        return tracks if equals else None, float(number)
+    except ValueError:
+        raise UsageError(
+            f"--strength takes a number, or tracks and a number as in Tom=0.5, not {text}"
+        ) from None
 
 
 def separate(
@@ -38,10 +50,24 @@ def separate(
             help="Mics on one instrument, such as 3,4 or Kick,Snare. Once for each group. Implies bleed.",
         ),
     ] = None,
+    leave: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="LIST", help="Hand these tracks back unchanged. They still help to clean the others."
+        ),
+    ] = None,
+    clean: Annotated[
+        list[str] | None,
+        typer.Option(metavar="LIST", help="Clean these tracks, whatever they look like. Implies bleed."),
+    ] = None,
     strength: Annotated[
-        float,
-        typer.Option(metavar="X", help="How hard bleed is removed: 0 not at all, 1 least error, 2 most."),
-    ] = 1.0,
+        list[str] | None,
+        typer.Option(
+            metavar="[LIST=]X",
+            help="How hard bleed is removed: 0 not at all, 1 least error, 2 most. For all tracks or, as in "
+            "Tom=0.5, for some. May be repeated.  [default: 1]",
+        ),
+    ] = None,
     channels: Annotated[
         str | None,
         typer.Option(
@@ -67,17 +93,25 @@ def separate(
     Each take gets a folder in DIR with its stems, a report and its model. Running again skips the takes
     that are unchanged.
     """
+    strengths = [_strength(text) for text in strength or ()]
     options = Options(
         method=method,
         sources=sources,
         contrast=contrast,
         refine=not no_refine,
         denoise=not no_denoise,
-        strength=strength,
+        strength=next((value for tracks, value in reversed(strengths) if tracks is None), 1.0),
         max_latency=max_latency,
         seed=seed,
     )
-    request = FitRequest(options, channels, group or ())
+    request = FitRequest(
+        options,
+        channels,
+        group or (),
+        leave or (),
+        clean or (),
+        [(tracks, value) for tracks, value in strengths if tracks is not None],
+    )
     output = Output(format=stem_format, keep_bleed=keep_bleed, report=not no_report, force=force)
     from separator.cli.session import run_session
 

@@ -72,7 +72,16 @@ def _print_take(outcome: Outcome, record: TakeRecord, folder: Path) -> None:
     _show(f"  {record.diagnostics.reason}")
     width = max(len(stem.file) for stem in record.stems)
     for stem in record.stems:
-        _show(f"  {stem.file:<{width}}  {findings.quality(record, stem).verdict}")
+        role, verdict = findings.role(record, stem), findings.quality(record, stem).verdict
+        columns = (
+            f"{stem.file:<{width}}",
+            role and f"{role:<7}",
+            f"{verdict:<9}",
+            findings.treatment(record, stem),
+        )
+        _show("  " + "  ".join(filter(None, columns)).rstrip())
+    for advice, weak in findings.to_check(record):
+        _show(f"  Check {', '.join(stem.name for stem in weak)}: {advice}.")
     for name, reason in findings.skipped(record):
         _show(f"  Left out {name}: {reason}.")
 

@@ -41,3 +41,9 @@ def blur(values: np.ndarray, times: int = 1) -> np.ndarray:
         values[..., -1] *= 2
         values *= 0.25
     return values
+
+
+def running_peak(values: np.ndarray, reach: int) -> np.ndarray:
+    """The greatest of each value and the ``reach`` values on either side of it."""
+    padded = np.pad(values, [(0, 0)] * (values.ndim - 1) + [(reach, reach)], "edge")
+    return np.lib.stride_tricks.sliding_window_view(padded, 2 * reach + 1, axis=-1).max(axis=-1)

@@ -1,7 +1,7 @@
 """The two stages that clean close mics: `Cancel` subtracts the bleed, and `Duck` turns down what is left."""
 
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import ClassVar
 
 import numpy as np
@@ -101,41 +101,57 @@ def local_power(spectra: np.ndarray, carried: float) -> tuple[np.ndarray, np.nda
 
 
 @kernel
+def _presence(level: np.ndarray, residue: np.ndarray, low: int, high: int, weights: np.ndarray) -> np.ndarray:
+    """(frames - 3, stems): the share of a band's power that stands above ``weights`` times the residue.
+
+    It is pooled over three frames, for all frames but the first two and the last.
+    """
+    frames, stems, _ = level.shape
+    clear, total = np.zeros(frames, np.float32), np.zeros(frames, np.float32)
+    shares = np.empty((frames - 3, stems), np.float32)
+    for m in range(stems):
+        for t in range(1, frames):
+            p, d = level[t, m][low:high], residue[t, m][low:high]
+            above = whole = np.float32(0)
+            for f in range(len(p)):
+                worst = weights[m] * d[f]
+                ratio = worst / (p[f] + _LEAST_RATIO * worst + _LEAST_POWER)
+                above += p[f] / (np.float32(1) + ratio * ratio)
+                whole += p[f]
+            clear[t], total[t] = above, whole
+        for t in range(2, frames - 1):
+            shares[t - 2, m] = (clear[t - 1] + 2 * clear[t] + clear[t + 1]) / (
+                total[t - 1] + 2 * total[t] + total[t + 1] + _LEAST_POWER
+            )
+    return shares
+
+
+@kernel
 def _ducked(
     spectra: np.ndarray,
     level: np.ndarray,
     residue: np.ndarray,
     low: int,
     high: int,
-    weights: tuple[float, float, float],
+    weights: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Fill a band of ``out`` with what to take from all frames but the first two and the last."""
-    playing_weight, resting_weight, playing_share = weights
-    frames, stems, _ = spectra.shape
-    clear, total = np.zeros(frames, np.float32), np.zeros(frames, np.float32)
-    for m in range(stems):
-        for t in range(1, frames):
-            p, d = level[t, m][low:high], residue[t, m][low:high]
-            above = whole = np.float32(0)
+    """Fill a band of ``out`` with what to take from each bin, allowing for ``weights`` times the residue."""
+    for t in range(len(out)):
+        for m in range(out.shape[1]):
+            y, p, d = spectra[t + 2, m][low:high], level[t + 2, m][low:high], residue[t + 2, m][low:high]
+            taken = out[t, m][low:high]
             for f in range(len(p)):
-                worst = np.float32(resting_weight) * d[f]
-                ratio = worst / (p[f] + _LEAST_RATIO * worst + _LEAST_POWER)
-                above += p[f] / (np.float32(1) + ratio * ratio)
-                whole += p[f]
-            clear[t], total[t] = above, whole
-        for t in range(2, frames - 1):
-            playing = (clear[t - 1] + 2 * clear[t] + clear[t + 1]) / (
-                total[t - 1] + 2 * total[t] + total[t + 1] + _LEAST_POWER
-            )
-            weight = np.float32(playing_weight + resting_weight * max(1 - playing / playing_share, 0.0) ** 2)
-            y, p, d = spectra[t, m][low:high], level[t, m][low:high], residue[t, m][low:high]
-            taken = out[t - 2, m][low:high]
-            for f in range(len(p)):
-                ratio = weight * d[f] / (p[f] + _LEAST_RATIO * weight * d[f] + _LEAST_POWER)
+                allowed = weights[t, m] * d[f]
+                ratio = allowed / (p[f] + _LEAST_RATIO * allowed + _LEAST_POWER)
                 odds = ratio * np.sqrt(ratio)
                 share = odds / (np.float32(1) + odds)
                 taken[f] = complex(y[f].real * share, y[f].imag * share)
+
+
+def band_limits(starts: tuple[int, ...], bins: int) -> tuple[int, ...]:
+    """The edges of those bands that a spectrum of so many bins reaches."""
+    return (*(start for start in starts if start < bins - 1), bins)
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,7 +167,8 @@ class Duck(Spectral):
     bands: tuple[int, ...] = (0, 130, 300, 600, 1200)  # first bins; in each band a player plays or rests
     ringing: float = 0.3  # the share of a frame's bleed that a room carries into the next
     playing_weight: float = 2.0  # times the residue is allowed for while a player plays ...
-    resting_weight: float = 300.0  # ... and this many times more while they rest
+    resting_weight: float = 300.0  # ... and this many times more while they rest ...
+    factors: tuple[tuple[float, ...], ...] = ()  # ... times these, for each band and stem, if there are any
     playing_share: float = 0.25  # of a band's power; if that stands above the most residue, its player plays
 
     def __post_init__(self) -> None:
@@ -161,7 +178,10 @@ class Duck(Spectral):
             raise ValueError("the ducking stage's residue is not a power")
         if not {stem for pair in self.stereo for stem in pair} <= set(range(self.inputs)):
             raise ValueError("the ducking stage pairs stems that it does not have")
-        weights = (self.playing_weight, self.resting_weight, self.playing_share)
+        bands = len(band_limits(self.bands, self.hop + 1)) - 1
+        if self.factors and [len(row) for row in self.factors] != [self.inputs] * bands:
+            raise ValueError("the ducking stage's factors do not fit its bands")
+        weights = (self.playing_weight, self.resting_weight, self.playing_share, *chain(*self.factors))
         if self.bands[:1] != (0,) or (np.diff(self.bands) <= 0).any() or not all(w > 0 for w in weights):
             raise ValueError("the ducking stage's bands or weights are impossible")
 
@@ -184,9 +204,11 @@ class Duck(Spectral):
             for powers in (level, residue):
                 powers[:, left] = powers[:, right] = powers[:, left] + powers[:, right]
         taken = np.empty_like(spectra[self.past : -self.future])
-        weights = (self.playing_weight, self.resting_weight, self.playing_share)
-        for low, high in pairwise((*(start for start in self.bands if start < self.hop), self.hop + 1)):
-            _ducked(spectra, level, residue, low, high, weights, taken)
+        for band, (low, high) in enumerate(pairwise(band_limits(self.bands, self.hop + 1))):
+            factors = self.factors[band] if self.factors else (1,) * self.inputs
+            worst = self.resting_weight * np.array(factors, np.float32)
+            resting = np.maximum(1 - _presence(level, residue, low, high, worst) / self.playing_share, 0)
+            _ducked(spectra, level, residue, low, high, self.playing_weight + worst * resting**2, taken)
         return taken
 
     def softened(self, amounts: np.ndarray) -> "Duck":

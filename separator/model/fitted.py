@@ -6,8 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from separator.audio.recording import ArrayRecording, blocks
+from separator.diagnostics import Role
 from separator.model.stages import Stage
 from separator.model.stream import Stream
+from separator.options import TRACK_METHOD
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -22,9 +24,10 @@ class Model:
     used : the input channels that the first stage sees
     mics : for each output, the input channel whose level and polarity it has; ascending
     stages : the filters, in order
-    sdr_db : each output's estimated SDR on the fitted take
+    sdr_db : each output's estimated SDR on the fitted take; NaN for one that was unchanged
     leakage_db : for each output, its share of each input channel's power on the fitted take
     sharing : sets of outputs that are meant to hold the same sound, such as two mics on a piano
+    roles : for a session of tracks, the role of each output's track
     """
 
     method: str
@@ -36,6 +39,12 @@ class Model:
     sdr_db: tuple[float, ...] = ()
     leakage_db: tuple[tuple[float, ...], ...] = ()
     sharing: tuple[tuple[int, ...], ...] = ()
+    roles: tuple[Role, ...] = ()
+
+    @property
+    def keeps_tracks(self) -> bool:
+        """Whether its outputs are the input's own tracks, as against sources that those share."""
+        return self.method == TRACK_METHOD
 
     def stream(self, start: int = 0) -> Stream:
         """A new stream for live audio, whose first sample is sample ``start`` of the take."""

@@ -60,6 +60,7 @@ _IMPLIED_BY_VERSION_1: dict[str, dict[str, Any]] = {
         "ringing": 0.3,
         "playing_weight": 2.0,
         "resting_weight": 300.0,
+        "factors": [],
         "playing_share": 0.25,
     },
 }

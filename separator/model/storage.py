@@ -32,6 +32,7 @@ _STAGES = {
     "resolve": "separator.model.room:Resolve",
     "wiener": "separator.model.wiener:Wiener",
     "cancel": "separator.model.bleed:Cancel",
+    "drums": "separator.model.drums:Drums",
     "duck": "separator.model.bleed:Duck",
 }
 _MOST_CHANNELS = 1024
@@ -197,7 +198,7 @@ def _check_consistent(model: Model) -> None:
         width = stage.outputs
     _require(width == len(model.mics), "its last stage does not give one stem a mic")
     _require(
-        {len(model.sdr_db), len(model.leakage_db)} <= {0, width}
+        {len(model.sdr_db), len(model.leakage_db), len(model.roles)} <= {0, width}
         and all(len(row) == model.channels for row in model.leakage_db)
         and all(0 <= output < width for group in model.sharing for output in group),
         "its figures do not fit its outputs",

@@ -1,21 +1,18 @@
 """A take's diagnostics in plain words: what was done, what was skipped, and which stems to check."""
 
 from dataclasses import dataclass
-from typing import get_args
 
 import numpy as np
 
 from separator.audio.recording import channel_names
-from separator.diagnostics import StemQuality, Verdict
+from separator.diagnostics import StemQuality, TrackFinding
 from separator.report.record import StemFile, TakeRecord
 
 LEAKAGE_FLOOR_DB = -40
 
 METHOD_NAMES = {"fastica": "Matrix unmixing", "room": "Room separation", "bleed": "Bleed removal"}
-_ADVICE = {
-    "fair": "other sources may still be heard. Solo and listen",
-    "poor": "not separated cleanly. Compare before and after, and keep the better one",
-}
+_WORST_FIRST = ("poor", "fair", "good", "unchanged")
+_LISTEN = "other sources may still be heard", "solo it, and compare before and after"  # if no cause is known
 _SKIPPED = {
     "dead": "it holds no signal",
     "copy": "it is a copy of {of}",
@@ -40,18 +37,41 @@ class Leak:
 def quality(record: TakeRecord, stem: StemFile) -> StemQuality:
     """A stereo stem is as good as its worse side."""
     sides = [record.diagnostics.quality[row] for row in stem.rows]
-    return min(sides, key=lambda side: (-get_args(Verdict).index(side.verdict), side.estimated_sdr_db))
+    return min(sides, key=lambda side: (_WORST_FIRST.index(side.verdict), side.estimated_sdr_db or 0))
 
 
 def rating(judged: StemQuality) -> str:
-    figure = f" · {round(judged.estimated_sdr_db)} dB" if np.isfinite(judged.estimated_sdr_db) else ""
+    figure = "" if judged.estimated_sdr_db is None else f" · {round(judged.estimated_sdr_db)} dB"
     return judged.verdict.capitalize() + figure
 
 
-def to_check(record: TakeRecord) -> list[tuple[StemFile, str]]:
-    """The stems that were not judged good, each with what to listen for."""
-    verdicts = [(stem, quality(record, stem).verdict) for stem in record.stems]
-    return [(stem, _ADVICE[verdict]) for stem, verdict in verdicts if verdict != "good"]
+def _track(record: TakeRecord, stem: StemFile) -> TrackFinding | None:
+    return next((track for track in record.diagnostics.tracks if stem.mics[0] in track.channels), None)
+
+
+def role(record: TakeRecord, stem: StemFile) -> str:
+    """The role of the stem's track; empty if the stem is a source."""
+    return track.role if (track := _track(record, stem)) else ""
+
+
+def treatment(record: TakeRecord, stem: StemFile) -> str:
+    """What was taken from the stem's track and whose sound that was, or why it is unchanged."""
+    judged, track = quality(record, stem), _track(record, stem)
+    if judged.verdict == "unchanged":
+        return judged.cause or ""
+    if not track or track.removed_db is None:
+        return ""
+    whose = f", mostly from {', '.join(track.removed_from)}" if track.removed_from else ""
+    return f"removed bleed at {track.removed_db:z.0f} dB{whose}"
+
+
+def to_check(record: TakeRecord) -> list[tuple[str, list[StemFile]]]:
+    """Each cause of a weak stem with its remedy, and the stems that it applies to."""
+    found: dict[str, list[StemFile]] = {}
+    for stem in record.stems:
+        if (judged := quality(record, stem)).verdict in ("fair", "poor"):
+            found.setdefault(f"{judged.cause or _LISTEN[0]}; {judged.remedy or _LISTEN[1]}", []).append(stem)
+    return list(found.items())
 
 
 def warnings(record: TakeRecord) -> tuple[str, ...]:

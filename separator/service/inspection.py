@@ -1,15 +1,17 @@
 """What is in a recording, and what `separate` would do with it."""
 
 from dataclasses import dataclass
+from itertools import zip_longest
 
 import numpy as np
 
 from separator.analysis.excerpt import read_excerpt
+from separator.analysis.mixture import mixture_kind
 from separator.analysis.relations import Sharing, beyond_sources, grouping, sharing
 from separator.analysis.screening import screen
 from separator.audio.excerpt import Excerpt
 from separator.audio.recording import Recording, blocks, channel_count, channel_names
-from separator.diagnostics import ChannelStatus, Status, Verdict
+from separator.diagnostics import ChannelStatus, Role, Status, Verdict
 from separator.errors import InputError
 from separator.options import Options
 from separator.pipeline import fit_recording
@@ -44,7 +46,8 @@ class ChannelFacts:
 class PlannedStem:
     channel: int
     verdict: Verdict
-    estimated_sdr_db: float
+    estimated_sdr_db: float | None
+    role: Role | None  # of its track, in a session of tracks
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -109,8 +112,10 @@ def _plan(recording: Recording, excerpt: Excerpt) -> tuple[Plan, tuple[ChannelSt
         return Plan(method=None, reason=str(error)), screen(excerpt), None
     found = fitted.diagnostics
     stems = tuple(
-        PlannedStem(channel=mic + 1, verdict=quality.verdict, estimated_sdr_db=quality.estimated_sdr_db)
-        for mic, quality in zip(fitted.model.mics, found.quality, strict=True)
+        PlannedStem(
+            channel=mic + 1, verdict=quality.verdict, estimated_sdr_db=quality.estimated_sdr_db, role=role
+        )
+        for mic, quality, role in zip_longest(fitted.model.mics, found.quality, fitted.model.roles)
     )
     plan = Plan(method=found.method, reason=found.reason, stems=stems, warnings=found.warnings)
     return plan, found.channels, len(stems) - sum(len(group) - 1 for group in found.details.get("groups", ()))
@@ -125,8 +130,8 @@ def inspect_recording(recording: Recording) -> Inspection:
     names = channel_names(recording.tracks)
     live = [c for c, found in enumerate(statuses) if found.status == "live" and summary.deviation[c]]
     beyond = {}
-    if plan.method == "fastica" and 0 < len(plan.stems) < len(live):
-        beyond = dict(zip(live, beyond_sources(excerpt.select(live).audio, len(plan.stems)), strict=True))
+    if sources and sources < len(live) and mixture_kind(excerpt.select(live)).kind == "matrix":
+        beyond = dict(zip(live, beyond_sources(excerpt.select(live).audio, sources), strict=True))
     channels = tuple(
         ChannelFacts(
             number=c + 1,

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from functools import cache
+from itertools import chain, count
 
 from separator.analysis.excerpt import read_excerpt
 from separator.audio.recording import Recording, Track
@@ -13,14 +14,37 @@ from separator.stats import Covariance, covariance, least_squares_among
 
 _FORBIDDEN = re.compile('[<>:"/\\\\|?*\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]')
 _LONGEST_NAME = 120  # bytes
+_FILLS_DB, _OWNS_DB = -3.0, -1.0  # a source's share of a mic's power
 _NOTHING = 3e-3  # of the used side's power: the most that the other side may have of its own
 
 
-def _file_name(number: int, name: str) -> str:
-    """A name that any system can hold. A track that is already numbered so is not numbered twice."""
-    name = re.sub(rf"^0*{number}[ _.-]+(?=\w)", "", name)
+def _file_name(number: int, name: str, *, numbered: bool) -> str:
+    """A name that any system can hold, with one number. If ``numbered``, every track begins with one."""
+    name = re.sub(r"^\d+[ _.-]+(?=\w)" if numbered else rf"^0*{number}[ _.-]+(?=\w)", "", name)
+    name = "Source" if name == f"Source {number}" else name
     name = _FORBIDDEN.sub("_", name).encode()[:_LONGEST_NAME].decode(errors="ignore").strip(" .")
     return f"{number:02}-{name or 'Track'}"
+
+
+def _is_its_mics_own(model: Model, row: int) -> bool:
+    """Whether a source fills the mic that it was taken from and no other, and so may bear its name."""
+    if model.keeps_tracks:
+        return True
+    filled = [
+        mic
+        for mic, share in enumerate(model.leakage_db[row] if model.leakage_db else ())
+        if share > _FILLS_DB
+    ]
+    return filled == [model.mics[row]] and model.leakage_db[row][filled[0]] > _OWNS_DB
+
+
+def _distinct(names: list[str]) -> list[str]:
+    """The second of two equal names becomes "name (2)"."""
+    found: list[str] = []
+    for name in names:
+        tries = chain([name], (f"{name} ({number})" for number in count(2)))
+        found.append(next(new for new in tries if new not in found and (new == name or new not in names)))
+    return found
 
 
 def _sides(track: Track, mic: int, summary: Callable[[], Covariance]) -> tuple[Side, ...]:
@@ -39,19 +63,23 @@ def plan_stems(model: Model, recording: Recording, output: Output) -> tuple[Stem
     summary = cache(lambda: covariance(read_excerpt(recording).audio))
     row_sets: list[list[int]] = []
     for row, mic in enumerate(model.mics):
-        if model.method == "bleed" and row and track_of[mic].channels == (model.mics[row - 1], mic):
+        if model.keeps_tracks and row and track_of[mic].channels == (model.mics[row - 1], mic):
             row_sets[-1].append(row)
         else:
             row_sets.append([row])
+    names = [f"Source {number}" for number in range(1, len(row_sets) + 1)]
+    if all(_is_its_mics_own(model, rows[0]) for rows in row_sets):
+        names = [track_of[model.mics[rows[0]]].name for rows in row_sets]
+    numbered = all(re.match(r"\d+[ _.-]", track.name) for track in recording.tracks)
     stems = []
-    for number, rows in enumerate(row_sets, 1):
+    for number, (rows, name) in enumerate(zip(row_sets, _distinct(names), strict=True), 1):
         mics = tuple(model.mics[row] for row in rows)
         track = track_of[mics[0]]
-        base = _file_name(number, track.name)
-        halved = model.method == "bleed" and len(track.channels) == 2 and len(mics) == 1
+        base = _file_name(number, name, numbered=numbered)
+        halved = model.keeps_tracks and len(track.channels) == 2 and len(mics) == 1
         stems.append(
             StemFile(
-                name=track.name,
+                name=name,
                 file=base + output.suffix,
                 rows=tuple(rows),
                 mics=mics,

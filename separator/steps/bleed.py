@@ -1,10 +1,11 @@
-"""The bleed method from end to end: who owns which mic, the paths between them, and what is left."""
+"""The bleed step: which mics hear which players, the paths between them, and what those leave."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from separator.analysis.channels import live_groups
+from separator.analysis.own_sound import harm
+from separator.analysis.session import Session
 from separator.audio.excerpt import Excerpt
 from separator.dsp.convolution import SineFraming
 from separator.dsp.stft import power, window_near
@@ -13,17 +14,19 @@ from separator.methods.bleed.bands import Paths, fit_paths
 from separator.methods.bleed.filters import bleed_response, cancel_stage
 from separator.methods.bleed.layout import Layout
 from separator.methods.bleed.levels import Survey
-from separator.methods.bleed.residue import coherent_residue
+from separator.methods.bleed.residue import coherent_residue, resting_factors
 from separator.model.bleed import Cancel, Duck
-from separator.model.stages import Matrix, Stage
+from separator.model.stages import Stage
 from separator.model.stream import run_stages
 from separator.options import Options
 from separator.steps.step import Context, Solution
 
 _DUCK_SECONDS, _SHORTEST_DUCK_SECONDS = 0.093, 0.01
+_PHRASE_SECONDS = 2.0  # about how long a player may stay in one place
 _GUESS_WEIGHT = 0.5  # a path that moves too much to be fitted still leaks about as its levels say
 _HARDEST = 30.0  # times the measured residue is ducked at a strength of 2
-_CLEAN = 1e-8  # the error that is reported of a track with no bleed
+_NO_PLAYER = "no sound of its own was heard in it, as in a room mic or the mic of someone who does not play"
+_NO_RIVALS = "No two tracks have players of their own, so nothing was removed."
 
 
 def _windows(paths: Paths, rate: int, limit: float, options: Options) -> tuple[int, int]:
@@ -51,21 +54,62 @@ def _leaked(
     return expected * np.where(found, scale[:, None], 1 / spectrum.sum(axis=1, keepdims=True))
 
 
-def _warnings(layout: Layout) -> tuple[str, ...]:
-    count = layout.unowned.sum()
-    if not layout.rivals.any():
-        return ("No two tracks have players of their own, so nothing was removed.",)
-    if count:
-        return (
-            f"Left untouched: {count} of the tracks, in which no sound of their own was heard, "
-            "as in a room mic or the mic of someone who does not play.",
-        )
-    return ()
+def _bleeding(session: Session, layout: Layout) -> np.ndarray:
+    """(mics, sources): whether the source is bleed that filters can take from the mic.
+
+    A drum is no point source, so filters do little between the mics of a kit. The drum step parts those.
+    """
+    in_kit, insisted = session.by_signal("in_kit"), session.by_signal("insisted")
+    instruments = session.by_signal("instrument")
+    rivals = layout.rivals & ~(in_kit[:, None] & in_kit)
+    rivals[insisted] |= (layout.unowned[:, None] & ~layout.unowned & (instruments[:, None] != instruments))[
+        insisted
+    ]
+    return rivals & (insisted | (session.by_signal("role") != "direct"))[:, None]
+
+
+def _amplified(session: Session) -> np.ndarray:
+    """(mics, sources): whether the source is the mic's own DI.
+
+    That path is fitted and not removed. Once the DI explains the amplifier, the bleed stands out in the rest.
+    """
+    feeds = np.zeros((len(session.tracks),) * 2, bool)
+    for di, track in enumerate(session.tracks):
+        feeds[list(track.feeds), di] = True
+    return (feeds & ~feeds.T)[np.ix_(session.track_of, session.track_of)]
+
+
+def _pair_amplifiers(
+    session: Session, layout: Layout, tracks: Excerpt, stems: Excerpt, leaked: np.ndarray, found: np.ndarray
+) -> None:
+    """A mic whose own sound went, and mostly as that of one direct track, is on that track's amplifier."""
+    for track in session.tracks:
+        rows = list(track.signals)
+        source = int((leaked * found)[rows].sum(axis=0).argmax())
+        mostly = (leaked * found)[rows, source].sum() > (leaked * found)[rows].sum() / 2
+        if mostly and not found[source].any() and harm(tracks.audio[rows], stems.audio[rows], tracks.rate):
+            layout.unite(*rows, source)
+
+
+def _revised(session: Session, layout: Layout, found: np.ndarray) -> Session:
+    """The roles that the fit has shown: a close mic with no bleed is direct, and with no player, ambient."""
+    for index, track in enumerate(session.tracks):
+        rows = list(track.signals)
+        changes: dict[str, object] = {"instrument": int(layout.owners[rows[0]])}
+        if track.role == "close" and not track.insisted:
+            if layout.unowned[rows].all():
+                reason = _NO_PLAYER if track.strength else track.reason
+                changes |= {"role": "ambient", "is_source": False, "strength": 0.0, "reason": reason}
+            elif not (found[rows].any() or track.is_mic):
+                changes |= {"role": "direct"}
+        session = session.with_track(index, **changes)
+    return session
 
 
 def fit(context: Context) -> Solution:
-    """One cleaned stem for each close mic, in the mics' order."""
-    excerpt, options = context.excerpt, context.options
+    """Cancel and duck the other players in each track of a session."""
+    excerpt, options, session = context.excerpt, context.options, context.session
+    assert session is not None
     mics, rate = excerpt.channels, excerpt.rate
     audio = excerpt.audio - excerpt.audio.mean(axis=1, keepdims=True)
     scale = np.array([track.std(dtype=float) or 1 for track in audio], np.float32)
@@ -73,56 +117,69 @@ def fit(context: Context) -> Solution:
     excerpt = excerpt.with_audio(audio)
 
     survey = Survey(excerpt)
-    layout = Layout(survey.narrow, live_groups(context.recording, options, context.channels))
-    fitted_rivals = layout.rivals
-    leakage = survey.narrow.leakage() * fitted_rivals
-    paths = fit_paths(excerpt, leakage, survey.earliest(fitted_rivals))
-
-    def cancelling(window: int) -> Cancel:
-        response = bleed_response(paths, layout.rivals)
-        return cancel_stage(response, paths.blocks, window // 2, rate, linear=not options.denoise)
-
-    cancel = cancelling(2 * paths.blocks.hop)
-    stems = run_stages([cancel], excerpt)
-    layout.revise(survey, stems, paths.gains(survey.window)[0])
+    settled, ambient = session.by_signal("settled"), ~session.by_signal("is_source")
+    layout = Layout(survey.narrow, session.by_signal("instrument"), settled, ambient)
+    nothing = Solution(stages=(), mics=tuple(range(mics)))
+    if not (fitted := _bleeding(session, layout)).any():
+        warnings = () if session.drums or layout.rivals.any() else (_NO_RIVALS,)
+        return replace(nothing, warnings=warnings, session=_revised(session, layout, np.ones_like(fitted)))
+    leakage = survey.narrow.leakage() * (fitted | _amplified(session))
+    paths = fit_paths(excerpt, leakage, survey.earliest(fitted), session.by_signal("insisted"))
+    context.progress(0.6)
     cancel_window, duck_window = _windows(paths, rate, context.latency, options)
-    if cancel_window != cancel.window or (layout.rivals != fitted_rivals).any():
-        cancel = cancelling(cancel_window)
-        stems = run_stages([cancel], excerpt)
 
-    window = duck_window or survey.window
-    framing = SineFraming(window, window // 2)
-    spectra = framing.analyse(np.pad(stems.audio, ((0, 0), (framing.window, framing.window))))
-    removed = (layout.rivals & paths.found).astype(np.float32)[..., None]
-    gains, doubt = paths.gains(window)
-    guess = (_GUESS_WEIGHT * leakage[..., None]).astype(np.float32)
-    residue = coherent_residue(spectra, (gains + guess) * removed, np.fft.rfftfreq(window, 1 / rate))
+    def cancelled(window: int, removed: np.ndarray) -> tuple[Cancel, Excerpt]:
+        response = bleed_response(paths, removed)
+        cancel = cancel_stage(response, paths.blocks, window // 2, rate, linear=not options.denoise)
+        return cancel, run_stages([cancel], excerpt)
 
-    spectrum = power(spectra).sum(axis=0, dtype=float) + np.finfo(np.float32).tiny
-    leaked = _leaked(excerpt, stems, (gains * spectrum).sum(axis=2) * layout.rivals, spectrum, paths.found)
-    subtracted = min(options.strength, 1)
-    left = ((residue + doubt * removed) * spectrum).sum(axis=(1, 2)) / spectrum.sum(axis=1)
-    error = subtracted**2 * left + (leaked * (1 - subtracted * paths.found) ** 2).sum(axis=1)
+    def leaks(stems: Excerpt, level: np.ndarray, removed: np.ndarray) -> np.ndarray:
+        spectrum = level.sum(axis=0, dtype=float) + np.finfo(np.float32).tiny
+        gains = paths.gains(survey.window)[0][..., : spectrum.shape[1]]
+        return _leaked(excerpt, stems, (gains * spectrum).sum(axis=2) * removed, spectrum, paths.found)
+
+    if not (paths.found & fitted).any():
+        return replace(nothing, session=_revised(session, layout, paths.found & fitted))
+    cancel, stems = cancelled(2 * paths.blocks.hop, fitted)
+    level = power(survey.analyse(stems))
+    leaked = leaks(stems, level, fitted)
+    _pair_amplifiers(session, layout, excerpt, stems, leaked, paths.found & fitted)
+    layout.revise(survey, level, paths.gains(survey.window)[0])
+    rivals = _bleeding(session, layout) & fitted
+    if cancel_window != cancel.window or (rivals != fitted)[paths.found].any():
+        cancel, stems = cancelled(cancel_window, rivals)
+        leaked = leaks(stems, power(survey.analyse(stems)), rivals)
+    removed = rivals & paths.found
+    session = _revised(session, layout, removed)
+    context.progress(0.8)
+
+    strengths = session.by_signal("strength").astype(np.float32)
+    subtracted, ratio = strengths.clip(max=1), (scale[:, None] / scale)[..., None]
+    stages: tuple[Stage, ...] = (replace(cancel, response=cancel.response * ratio).softened(subtracted),)
+    # A track that keeps its bleed holds the very sound that it would duck, and so is no measure of residue.
+    ducked = removed & ((subtracted > 0) | ~removed.any(axis=1))
+    ducked &= ~session.by_signal("in_kit")[:, None]  # the drum step masks drums, and overheads stay whole
+    if duck_window and (ducked & (subtracted > 0)[:, None]).any():
+        framing = SineFraming(duck_window, duck_window // 2)
+        spectra = framing.analyse(np.pad(stems.audio, ((0, 0), (duck_window, duck_window))))
+        expected = (paths.gains(duck_window)[0] + _GUESS_WEIGHT * leakage[..., None]) * ducked[..., None]
+        hertz, phrase = np.fft.rfftfreq(duck_window, 1 / rate), round(_PHRASE_SECONDS * rate / framing.hop)
+        residue, worst = coherent_residue(spectra, expected.astype(np.float32), hertz, phrase)
+        factors = resting_factors(spectra, residue, worst).round(3)
+        for pair in session.stereo:
+            factors[:, pair] = factors[:, pair].min(axis=1, keepdims=True)
+        residue *= _HARDEST ** (strengths - subtracted)[:, None, None] * ratio**2
+        duck = Duck(
+            duck_window, framing.hop, residue, session.stereo, factors=tuple(map(tuple, factors.tolist()))
+        )
+        stages += (duck.softened(subtracted),)
     heard = leaked + np.eye(mics)
-
-    ratio = (scale[:, None] / scale)[..., None]
-    stages: tuple[Stage, ...] = (replace(cancel, response=cancel.response * (subtracted * ratio)),)
-    if duck_window:
-        hardness = subtracted**2 * _HARDEST ** (options.strength - subtracted)
-        stages += (Duck(window, window // 2, residue * (hardness * ratio**2)),)
-    if not (options.strength and removed.any()):
-        stages = (Matrix(np.eye(mics, dtype=np.float32)),)
-    unowned = np.flatnonzero(layout.unowned).tolist()
+    taken = (subtracted * scale)[:, None] * (excerpt.audio - stems.audio)
     return Solution(
-        stages=stages,
+        stages=stages if (removed & (subtracted > 0)[:, None]).any() else (),
         mics=tuple(range(mics)),
         shares=(heard / heard.sum(axis=1, keepdims=True)).T,
-        sdr_db=-10 * np.log10(error + _CLEAN),
-        warnings=_warnings(layout),
-        sharing=(*map(tuple, layout.groups), *((a, b) for a in unowned for b in range(mics) if a != b)),
-        details={
-            "rounds": paths.rounds,
-            "groups": [[context.channels[mic] for mic in group] for group in layout.groups],
-            "unowned": [context.channels[mic] for mic in unowned],
-        },
+        session=session,
+        first_output=excerpt.with_audio(context.excerpt.audio - taken * removed.any(axis=1, keepdims=True)),
+        details={"rounds": paths.rounds},
     )

@@ -42,18 +42,16 @@ def fit(context: Context) -> Solution:
     stage: Stage
     if not found.refinements or is_clean(mixing, found.noise):
         stage = Matrix((gains[:, None] * unmixing).astype(np.float32))
-        error = unmixing**2 @ found.noise.mean(axis=1)
     elif options.denoise:
-        stage, error = wiener_stage(excerpt, mixing, found.noise, gains, context.latency)
+        stage = wiener_stage(excerpt, mixing, found.noise, gains, context.latency)[0]
     else:
-        stage, error = linear_stage(mixing, found.noise, gains)
+        stage = linear_stage(mixing, found.noise, gains)[0]
 
     noise_shares = found.noise.mean(axis=1) * reciprocal(found.variances)
     return Solution(
         stages=(stage,),
         mics=tuple(mics.tolist()),
         shares=shares,
-        sdr_db=-10 * np.log10(np.clip(error + found.leak, _LEAST_ERROR, 1)),
         warnings=found.warnings,
         by_output={
             "iterations": found.ica.iterations.tolist(),

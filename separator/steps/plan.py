@@ -1,118 +1,81 @@
-"""Choosing a method from the audio, and the steps that carry it out."""
+"""The steps that a take needs, in order."""
 
 from dataclasses import dataclass, replace
-from pkgutil import resolve_name
-from typing import Any
+from functools import cache
+from importlib import import_module
 
 import numpy as np
 
-from separator.analysis.mixture import mixture_kind
-from separator.audio.excerpt import Excerpt
-from separator.model.stages import Matrix
+from separator.analysis.channels import live_tracks
+from separator.analysis.choice import Choice, choose_method
+from separator.errors import UsageError
 from separator.steps.step import Context, Solution, Step
 
-_DELAYS = 0.002  # imaginary coherence between channels that no matrix gives
-_SURE_DB, _MOST_TRIED = 14.0, 6
-_CLOSE_DB = 13.0
-_CROWDED = "It looks like a finished mix, with more instruments than channels, which cannot be separated."
-
-
-# The modules in `separator.steps` whose `fit` runs for each method, in order.
+# The modules in `separator.steps` that run for each method. Each has `fit`, and may have `reserve`.
 _REPAIRS = ("declick", "dehum")
 _STEPS = {
     "fastica": (*_REPAIRS, "matrix"),
     "room": (*_REPAIRS, "room"),
-    "bleed": (*_REPAIRS, "bleed"),
+    "bleed": (*_REPAIRS, "bleed", "drums"),
 }
 
 
 @dataclass(frozen=True)
 class Plan:
-    method: str
-    reason: str
-    mismatch: str | None
+    """The method, its steps, and the context of the first."""
+
+    choice: Choice
     steps: tuple[Step, ...]
+    context: Context
 
 
-@dataclass(frozen=True)
-class Choice:
-    method: str
-    reason: str  # one plain sentence
-    mismatch: str | None = None  # why the method cannot work on this audio
-    untouched: bool = False  # no method can help, so the tracks are handed back as they are
-    solution: Solution | None = None  # if choosing took a fit
-
-
-def _load(name: str) -> Any:
+def _step(name: str) -> Step:
     """Imported on use: a matrix mix should not wait for the compiler that the other methods load."""
-    return resolve_name(f"separator.{name}")
+    module = import_module(f"separator.steps.{name}")
+    return Step(module.fit, getattr(module, "reserve", Step.reserve))
 
 
-def _forced_fastica(excerpt: Excerpt) -> str | None:
-    found = mixture_kind(excerpt)
-    if found.kind == "acoustic" and found.imaginary > _DELAYS:
-        return (
-            "These microphones hear delays and echoes, which FastICA cannot undo. Leave the method on auto."
-        )
-    return _CROWDED if found.kind == "crowded" else None
+def _with_session(context: Context) -> Context:
+    """The context with each track's role, and with the loudest hits of every drum in its excerpt."""
+    from separator.analysis.loudest import with_loudest_passages
+    from separator.analysis.roles import find_roles
 
-
-def _loop_db(solution: Solution) -> float:
-    """The usual loss from one source's mic to another's and back, in which preamp gains cancel."""
-    assert solution.shares is not None
-    shares = np.log10(solution.shares[:, solution.mics] + 1e-9)
-    loss = 10 * (shares.diagonal() - shares)
-    return float(np.median((loss + loss.T)[np.triu_indices(len(loss), 1)]))
-
-
-def _acoustic(context: Context) -> Choice:
-    """Close mics or shared ones. A hall's resonances can pass for closeness, so a trial fit settles doubt."""
-    excerpt, options = context.excerpt, context.options
-    room = Choice("room", "The microphones share their sources, and hear them with delays and echoes.")
-    if options.sources not in (None, excerpt.channels):
-        return room
-    margin_db = _load("methods.bleed.closeness:close_miked")(excerpt).margin_db
-    if margin_db <= 0:
-        return room
-    if margin_db < _SURE_DB and excerpt.channels <= _MOST_TRIED:
-        trial = _load("steps.room:fit")(context)
-        if len(trial.mics) > 1 and _loop_db(trial) < _CLOSE_DB:
-            return replace(room, solution=trial)
-    return Choice("bleed", "The microphones are close to players of their own, and hear the others as bleed.")
-
-
-def choose(context: Context) -> Choice:
-    """The method for this excerpt, and why."""
-    excerpt, options = context.excerpt, context.options
-    if method := options.forced_method:
-        mismatch = _forced_fastica(excerpt) if method == "fastica" else None
-        return Choice(method, f"The options ask for the {method} method.", mismatch)
-    kind = mixture_kind(excerpt).kind
-    if kind == "crowded" and not options.sources:
-        return Choice(
-            "bleed",
-            "No method can separate more instruments than there are channels, so the tracks are unchanged.",
-            f"{_CROWDED} Give the microphones' own tracks, or try --method fastica to hear how far it gets.",
-            untouched=True,
-        )
-    if kind != "acoustic":
-        return Choice(
-            "fastica",
-            "Every source reaches all channels at the same instant, as in a mix made on a desk.",
-            _CROWDED if kind == "crowded" else None,
-        )
-    return _acoustic(context)
+    tracks, excerpt = live_tracks(context.recording.tracks, context.channels), context.excerpt
+    session = find_roles(excerpt, tracks, context.channels, context.options, context.mixdowns)
+    in_kit = np.flatnonzero(session.by_signal("in_kit")).tolist()
+    fuller = with_loudest_passages(excerpt, context.recording, context.channels, in_kit)
+    if fuller is not excerpt and not all(track.named for track in session.tracks if track.in_kit):
+        session = find_roles(fuller, tracks, context.channels, context.options, context.mixdowns)
+    untouchable = (session.by_signal("strength") == 0) | ~session.by_signal("in_room")
+    return replace(
+        context, source=fuller, session=session, protected=frozenset(np.flatnonzero(untouchable).tolist())
+    )
 
 
 def plan_steps(context: Context) -> Plan:
-    """The method for a take, and its steps."""
-    choice = choose(context)
-    steps = tuple(_load(f"steps.{name}:fit") for name in _STEPS[choice.method])
-    if choice.untouched:
-        same = np.eye(len(context.channels), dtype=np.float32)
-        solution = Solution(stages=(Matrix(same),), mics=tuple(range(len(same))), shares=same, sdr_db=same[0])
-        steps = (lambda _: solution,)
-    elif choice.solution:  # the trial stands unless a repair changes the audio
-        refit = steps[-1]
-        steps = (*steps[:-1], lambda now: choice.solution if now.excerpt is context.excerpt else refit(now))
-    return Plan(choice.method, choice.reason, choice.mismatch, steps)
+    """Choose the method. Raises `UsageError` if the options are of no use to it."""
+
+    @cache
+    def room_trial() -> Solution | None:
+        return _step("room").fit(context)
+
+    def room_shares() -> np.ndarray:
+        trial = room_trial()
+        assert trial is not None and trial.shares is not None
+        return trial.shares
+
+    def room_again(now: Context) -> Solution | None:
+        return room_trial() if now.excerpt is context.excerpt else _step("room").fit(now)
+
+    tracks = live_tracks(context.recording.tracks, context.channels)
+    choice = choose_method(context.excerpt, tracks, context.options, room_shares)
+    if context.options.for_tracks and not choice.keeps_tracks:
+        raise UsageError(
+            f"{context.options.for_tracks} applies to a session of tracks, and this take is not one. "
+            f"{choice.reason} Leave the option out, or add --method bleed"
+        )
+    if choice.hopeless:
+        return Plan(choice, (), context)
+    tried = room_trial.cache_info().currsize
+    steps = (Step(room_again) if tried and name == "room" else _step(name) for name in _STEPS[choice.method])
+    return Plan(choice, tuple(steps), _with_session(context) if choice.keeps_tracks else context)

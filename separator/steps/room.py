@@ -27,7 +27,6 @@ _EDGE_SECONDS = 0.2
 _LOW_RATE = 11_000  # the polish works at between this rate and twice it
 _TOP_HZ = 20_000
 _EVALUATIONS = 8
-_ALONE_DB = 40.0  # nominal, not measured: a lone source has no rival, and its mic's noise is not judged
 _CLEAR_DB = 18.0  # stems this good have nothing to gain from `Resolve`
 
 
@@ -115,7 +114,7 @@ def fit(context: Context) -> Solution:
     mics = shares.argmax(axis=1)
     if len(mics) == 1 and not options.sources:  # nothing to take out: its best mic holds it already
         alone = Matrix(np.eye(channels, dtype=np.float32)[mics])
-        return Solution(stages=(alone,), mics=(int(mics[0]),), shares=shares, sdr_db=np.array([_ALONE_DB]))
+        return Solution(stages=(alone,), mics=(int(mics[0]),), shares=shares)
     filters = faded(taps_of(mixing[mics, range(len(mics)), None] * unmixing, taps))
 
     short = window_near(_RESOLVE_SECONDS * rate, limit=x.shape[1] / 2)
@@ -134,6 +133,5 @@ def fit(context: Context) -> Solution:
         stages=stages,
         mics=tuple(mics.tolist()),
         shares=shares,
-        sdr_db=sdr_db,
         details={"window_seconds": round(window / rate, 3), "filter_seconds": round(taps / rate, 3)},
     )

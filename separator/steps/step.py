@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from separator.analysis.session import Session
 from separator.audio.excerpt import Excerpt
 from separator.audio.recording import Recording
 from separator.model.stages import Stage
@@ -26,6 +27,8 @@ class Context:
     source: Excerpt  # the excerpt before `pending`
     pending: tuple[Stage, ...] = ()
     protected: frozenset[int] = frozenset()  # signals that every step must hand on unchanged
+    mixdowns: frozenset[int] = frozenset()  # signals that only repeat or add up others, but are to be kept
+    session: Session | None = None  # if the signals are tracks that come back as themselves
 
     @cached_property
     def excerpt(self) -> Excerpt:
@@ -40,11 +43,18 @@ class Solution:
     stages: tuple[Stage, ...]
     mics: tuple[int, ...]  # for each output, in any order, the input whose level and polarity it has
     shares: np.ndarray | None = None  # (outputs, inputs): the part of each input's power from that source
-    sdr_db: np.ndarray | None = None  # (outputs,): the SDR that the step expects of each
     warnings: tuple[str, ...] = ()
     details: dict[str, Any] = field(default_factory=dict)  # ready for JSON
     by_output: dict[str, list[Any]] = field(default_factory=dict)  # details that have an entry an output
-    sharing: tuple[tuple[int, ...], ...] = ()  # sets of outputs that are meant to hold the same sound
+    session: Session | None = None  # the context's, with what the step has learned about its tracks
+    first_output: Excerpt | None = None  # the excerpt through the first stage, if the step has that at hand
 
 
-Step = Callable[[Context], Solution | None]  # None if it finds nothing to do
+@dataclass(frozen=True)
+class Step:
+    """One link of a fit."""
+
+    fit: Callable[[Context], Solution | None]  # gives None if it finds nothing to do
+    reserve: Callable[[Context], float] = lambda _: (
+        0
+    )  # the samples of latency that earlier steps must leave it

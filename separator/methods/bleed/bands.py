@@ -92,12 +92,12 @@ def _band_signal(spectrum: np.ndarray, bins: int) -> np.ndarray:
     return np.fft.irfft(spectrum[:, : bins + 1], 2 * bins, norm="ortho")
 
 
-def _join(bands: list[_Band], fits: list[PathFit], blocks: Blocks, seconds: float) -> Paths:
+def _join(bands: list[_Band], fits: list[PathFit], blocks: Blocks, seconds: float, sure: np.ndarray) -> Paths:
     """Cross-fade the bands, and drop the paths that chance explains."""
     by_band = np.array([fit.evidence() for fit in fits]) / np.interp(seconds, _BLEEDS_SECONDS, _BLEEDS)
     evidence, best_two = by_band.max(axis=0), np.sort(by_band.max(axis=2), axis=0)[-2:]
     # Two parts in unison can look like bleed in one band. Real bleed shows in several.
-    found = (evidence > _FURTHER) & (best_two.prod(axis=0) > 1)[:, None]
+    found = (evidence > _FURTHER) & (sure | (best_two.prod(axis=0) > 1))[:, None]
     top = max(band.start + band.bins for band in bands)
     response = np.zeros((*found.shape, _FINE * top + 1), np.complex64)
     powers = np.zeros((2, *found.shape, top + 1), np.float32)
@@ -116,10 +116,11 @@ def _join(bands: list[_Band], fits: list[PathFit], blocks: Blocks, seconds: floa
     return Paths(blocks, response[..., : blocks.hop + 1], found, powers, sum(fit.rounds for fit in fits))
 
 
-def fit_paths(excerpt: Excerpt, leakage: np.ndarray, earliest: float) -> Paths:
+def fit_paths(excerpt: Excerpt, leakage: np.ndarray, earliest: float, sure: np.ndarray) -> Paths:
     """Fit the paths that ``leakage`` (mics, sources), a first guess of their power gains, does not forbid.
 
-    ``earliest`` is the time, in seconds, by which bleed is known to come before its source.
+    ``earliest`` is the time, in seconds, by which bleed is known to come before its source. ``sure``
+    (mics,) is true of mics that are known to have bleed, so that their paths need less evidence.
     """
     samples = excerpt.audio.shape[1]
     window = window_near(_WINDOW_SECONDS * excerpt.rate)
@@ -149,4 +150,4 @@ def fit_paths(excerpt: Excerpt, leakage: np.ndarray, earliest: float) -> Paths:
     bands = (
         bands[3:4] + bands[:3] + bands[4:]
     )  # the two widest far apart, so that they do not add up in memory
-    return _join(bands, thread_map(fit, bands), blocks, excerpt.seconds)
+    return _join(bands, thread_map(fit, bands), blocks, excerpt.seconds, sure)

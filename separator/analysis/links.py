@@ -1,0 +1,71 @@
+"""Which channels share a sound: through the air, which delays it, or through a desk, which does not."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from separator.audio.excerpt import Excerpt
+from separator.dsp.stft import Framing, power, window_near
+from separator.methods.delays import arrival_times
+
+_WINDOW_SECONDS = 0.046  # shows delays of up to 8 m of air
+_TOP_HZ = 8000
+_MOST_VALUES = 2**25  # windowed samples over all channels
+_CLEAR_DB = 16.0  # a correlation peak that chance seldom gives
+_WIRED_DB = 20.0  # the same for a peak at no delay, which parts that a sequencer plays together also raise
+_AIR_SECONDS = 0.0003  # 10 cm of air; a shorter delay may as well come from an equaliser
+_NEAR_SECONDS = 0.005  # sound crosses a drum kit within this time
+
+
+@dataclass(frozen=True, eq=False)
+class Links:
+    """How the channels of an excerpt relate. Each array is (channels, channels).
+
+    Attributes
+    ----------
+    clarity_db, delay : see `arrival_times`; the delay is in seconds
+    likeness : the correlation of the channels' amplitude envelopes
+    """
+
+    clarity_db: np.ndarray
+    delay: np.ndarray
+    likeness: np.ndarray
+
+    @classmethod
+    def of(cls, excerpt: Excerpt, frames: int = 1400) -> "Links":
+        """Measured on at most so many ``frames``, spread evenly."""
+        window = window_near(_WINDOW_SECONDS * excerpt.rate, limit=excerpt.audio.shape[1] / 4)
+        framing, bins = Framing(window, window), min(_TOP_HZ * window // excerpt.rate, window // 2)
+        count = min(frames, 2 * excerpt.audio.shape[1] // window, _MOST_VALUES // window // excerpt.channels)
+        starts = np.linspace(0, excerpt.audio.shape[1] - window, count).astype(int)
+        drawn = np.hstack([excerpt.audio[:, start : start + window] for start in starts])
+        spectra = Excerpt(drawn, excerpt.rate).spectra(framing, bins=bins)
+        clarity_db, delay = arrival_times(spectra, window)
+        envelopes = np.sqrt(power(spectra[..., 2:]).sum(axis=2, dtype=float)).T
+        envelopes -= envelopes.mean(axis=1, keepdims=True)
+        envelopes /= np.linalg.norm(envelopes, axis=1, keepdims=True) + 1e-30
+        return cls(clarity_db, delay / excerpt.rate, envelopes @ envelopes.T)
+
+    @property
+    def wired(self) -> np.ndarray:
+        """Pairs that hold one sound at the same instant."""
+        heard = (self.clarity_db > _WIRED_DB) & (self.delay == 0)
+        return heard | heard.T
+
+    @property
+    def heard(self) -> np.ndarray:
+        """Whether the row hears the column's sound through the air."""
+        return (self.clarity_db > _CLEAR_DB) & (np.abs(self.delay) >= _AIR_SECONDS)
+
+    @property
+    def near(self) -> np.ndarray:
+        """`heard`, from no further than the mics of a drum kit stand apart."""
+        return self.heard & (np.abs(self.delay) <= _NEAR_SECONDS)
+
+
+def connected_sets(linked: np.ndarray) -> np.ndarray:
+    """For each node of a graph (nodes, nodes), the lowest node that a chain of links joins it to."""
+    reach = linked | linked.T | np.eye(len(linked), dtype=bool)
+    for _ in range(len(linked).bit_length()):
+        reach = reach @ reach
+    return reach.argmax(axis=1)

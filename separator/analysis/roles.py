@@ -1,0 +1,161 @@
+"""Each track's role in a session, from its signal, its name and the user's word, which is final.
+
+A name that protects a track is believed, since a wrong belief only leaves bleed in. A name that exposes it to
+the drum stage must be borne out by the signal. Whether a close mic has any bleed, or any sound of its own,
+shows only once its paths are fitted; see `separator.steps.bleed`.
+"""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from separator.analysis.kit import DrumSurvey, has_own_hits
+from separator.analysis.links import Links, connected_sets
+from separator.analysis.session import Session, SessionTrack
+from separator.analysis.track_names import TrackName, read_names
+from separator.audio.excerpt import Excerpt
+from separator.audio.recording import Track
+from separator.options import Options
+
+# Correlations of amplitude envelopes from which two tracks hold one instrument.
+_ONE_DRUM = 0.97  # two drums of a kit reach 0.93 by bleed alone
+_ONE_SIGNAL = 0.7  # for tracks that also share a waveform at no delay: layers, or the sides of a stereo pair
+_AMPLIFIED = 0.75  # for tracks of which one holds the other's waveform a moment later
+_CLEAR_COPY_DB = 25.0  # the clarity of that delay
+_LEAST_RISE_DB, _LEAST_FALL_DB = 11.0, 6.0  # speech rises more slowly than this, and strings fall more slowly
+# The geometric mean of those two. A ringing tom has 10 dB or more, and a kick or a snare over 20.
+_STRUCK_DB, _SURELY_STRUCK_DB = 10.0, 16.0
+_OWN_HITS_LEVEL_DB = -6.0  # a drum's own hits are among its mic's loudest moments; an overhead's need not be
+
+_DIRECT: dict[str, Any] = {"role": "direct", "strength": 0.0, "reason": "its name marks it as a direct track"}
+_ROOM: dict[str, Any] = {
+    "role": "ambient",
+    "strength": 0.0,
+    "is_source": False,
+    "reason": "a room mic is meant to hear everything",
+}
+_OVERHEAD: dict[str, Any] = {
+    "role": "ambient",
+    "in_kit": True,
+    "reason": "overheads keep the whole kit, and no other bleed was found",
+}
+_AROUND_KIT = _OVERHEAD | {"strength": 0.0, "reason": "it hears the whole kit, as overheads and room mics do"}
+_DRUM: dict[str, Any] = {"role": "drum", "in_kit": True}
+
+
+def _by_track(values: np.ndarray, tracks: Sequence[Track]) -> np.ndarray:
+    """The greatest of (channels, channels) between each two different tracks."""
+    starts = [track.channels[0] for track in tracks]
+    between = np.maximum.reduceat(np.maximum.reduceat(values, starts, axis=0), starts, axis=1)
+    np.fill_diagonal(between, 0)
+    return between
+
+
+def _kit_candidates(
+    survey: DrumSurvey, names: Sequence[TrackName], heard: np.ndarray, near: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Which tracks are mics on a drum kit, and which tracks are struck.
+
+    The mics of a kit hear each other. One such link may be chance, as between two samples on one beat.
+    """
+    in_room = (heard | heard.T).max(axis=1)
+    hints = np.array([name.hint for name in names])
+    rise, fall = np.array([survey.attack_db(track) for track in range(len(names))]).clip(0).T
+    attack = np.sqrt(rise * fall) * (rise > _LEAST_RISE_DB) * (fall > _LEAST_FALL_DB)
+    struck, bright = attack > _STRUCK_DB, np.array([survey.is_bright(track) for track in range(len(names))])
+    named = np.isin(hints, ["drum", "overhead"]) | (hints == "tom") & struck
+    unnamed = ~hints.astype(bool) & (struck | bright)
+    anchors = in_room & ((hints == "drum") | (named | unnamed) & (attack > _SURELY_STRUCK_DB))
+    kits = connected_sets(near & (named | unnamed) & (named | unnamed)[:, None])
+    members = named & in_room & anchors.any() | unnamed & np.isin(kits, kits[anchors])
+    return members & (heard[np.ix_(members, members)].sum() > 1), struck
+
+
+def _amplified(links: Links, tracks: Sequence[Track], names: Sequence[TrackName]) -> np.ndarray:
+    """(tracks, tracks): whether the row holds the column's sound amplified, or from further off."""
+    later = (links.clarity_db > _CLEAR_COPY_DB) & (links.delay > 0)
+    later &= ~later.T & (links.likeness > _AMPLIFIED)  # two players would each hear the other late
+    named = [
+        [di.hint == "direct" and "di" in di.words and amp.hint != "direct" and bool(di.words & amp.words)
+         for di in names]
+        for amp in names
+    ]  # fmt: skip
+    return _by_track(later, tracks) | np.array(named)
+
+
+def _users_word(track: SessionTrack, channels: Sequence[int], options: Options) -> SessionTrack:
+    if any(channel in options.leave for channel in channels):
+        return replace(track, strength=0.0, reason="you asked to leave it")
+    own = [options.strengths[channel] for channel in channels if channel in options.strengths]
+    if own or any(channel in options.clean for channel in channels):
+        strength = min(own, default=options.strength)
+        track = replace(
+            track, strength=strength, settled=True, insisted=True, reason="no bleed was found in it"
+        )
+    else:
+        strength = options.strength
+        track = replace(track, strength=track.strength * strength)
+    return track if strength else replace(track, insisted=False, reason="its strength is 0")
+
+
+def find_roles(
+    excerpt: Excerpt,
+    tracks: Sequence[Track],
+    channels: Sequence[int],
+    options: Options,
+    mixdowns: Collection[int],
+) -> Session:
+    """The session whose ``tracks`` are rows of the excerpt, which are these ``channels`` of the take.
+
+    The rows in ``mixdowns`` are copies or sums of other rows, which the user asked to keep.
+    """
+    names, links = read_names([track.name for track in tracks]), Links.of(excerpt)
+    survey = DrumSurvey(excerpt, [track.channels for track in tracks])
+    heard, likeness = _by_track(links.heard, tracks), _by_track(links.likeness, tracks)
+    in_room = (heard | heard.T).max(axis=1)
+    kit, struck = _kit_candidates(survey, names, heard, _by_track(links.near, tracks))
+
+    band = ~kit & np.array([name.hint not in ("room", "overhead") for name in names])
+    amplified = _amplified(links, tracks, names) & band & band[:, None]
+    one_drum = (likeness > _ONE_DRUM) | [[bool(a.drum) and a.drum == b.drum for a in names] for b in names]
+    one_matrix = not connected_sets(links.wired).any()  # then its crosstalk is the bleed to remove
+    one_signal = _by_track(links.wired & (links.likeness > _ONE_SIGNAL if one_matrix else True), tracks)
+    one_signal &= band & band[:, None]
+    same = amplified | one_signal | one_drum & kit & kit[:, None]
+    found = connected_sets(same)
+    for group in options.groups:
+        members = [i for i, track in enumerate(tracks) if any(channels[c] in group for c in track.channels)]
+        same[np.ix_(members, members)] = True
+    instruments = connected_sets(same)
+
+    unsure = [i for i in np.flatnonzero(kit & struck).tolist() if not names[i].hint]
+    trials = survey.fit({i: in_room & (found != found[i]) for i in unsure if len(tracks[i].channels) == 1})
+    hit = {
+        i for i, (model, _) in trials.items() if has_own_hits(model) and model.level_db > _OWN_HITS_LEVEL_DB
+    }
+
+    session = []
+    for i, (track, name) in enumerate(zip(tracks, names, strict=True)):
+        entry = SessionTrack(
+            name=track.name,
+            signals=track.channels,
+            role="close",
+            instrument=int(instruments[i]),
+            strength=1.0,
+            reason="no bleed was found in it",
+            in_room=bool(in_room[i]),
+            is_mic=bool((name.hint == "close" and heard[i].sum() > 1) or (in_room[i] and amplified[i].any())),
+            named=bool(name.hint),
+            settled=bool(amplified[i].any() or amplified[:, i].any()),
+            feeds=tuple(np.flatnonzero(amplified[:, i]).tolist()),
+        )
+        if set(track.channels) <= set(mixdowns):
+            entry = replace(entry, settled=True, in_room=False, **_ROOM)
+        elif known := {"direct": _DIRECT, "room": _ROOM, "overhead": _OVERHEAD}.get(name.hint or ""):
+            entry = replace(entry, settled=True, **known)
+        elif kit[i]:
+            entry = replace(entry, settled=True, **(_DRUM if name.hint or i in hit else _AROUND_KIT))
+        session.append(_users_word(entry, [channels[c] for c in track.channels], options))
+    return Session(tuple(session))

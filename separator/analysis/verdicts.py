@@ -1,0 +1,140 @@
+"""From measurements on the stems to what the user is told: verdicts, remedies and what was removed."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from separator.analysis.channels import live_tracks
+from separator.analysis.quality import Errors, measure_errors
+from separator.analysis.screening import screen
+from separator.analysis.session import Session
+from separator.audio.excerpt import Excerpt
+from separator.audio.recording import Recording, Track, channel_names
+from separator.diagnostics import ChannelStatus, Diagnostics, StemQuality, TrackFinding
+from separator.model import Model
+from separator.model.stream import run_stages
+
+_GOOD_DB, _FAIR_DB = 15.0, 8.0  # at the first the other sources are background; under the second they compete
+_WORSE_DB = 6.0  # a stem that is not good, and this much worse than in its fit, no longer fits its model
+_MOST_CULPRITS, _LEAST_CULPRIT = 3, 0.1  # tracks that are named, and the least share of the bleed for that
+
+# For each kind of error: its cause, then the remedy in a session of tracks and among shared mics.
+_EXPLANATIONS = {
+    "leak": (
+        "other sound is left in it, from a source that moved or has no microphone of its own",
+        "try --strength 1.5 on this track",
+        "give each source a microphone, and keep the sources still",
+    ),
+    "masking": (
+        "its own sound and the rest overlap, so some of each went the wrong way",
+        "try --strength 0.5 on this track if it sounds thin, or move the microphone closer",
+        "move the microphones closer to the sources",
+    ),
+    "floor": (
+        "noise, or a sound that has no microphone of its own, is left in its rests",
+        "record that sound on a track of its own, or gate the stem",
+        "record that sound with a microphone of its own, or gate the stem",
+    ),
+}
+
+
+def _rated(errors: Errors, *, tracks: bool) -> StemQuality:
+    sdr_db = round(errors.sdr_db, 1)
+    if sdr_db >= _GOOD_DB:
+        return StemQuality(sdr_db, "good")
+    cause, for_tracks, for_sources = _EXPLANATIONS[max(_EXPLANATIONS, key=lambda kind: getattr(errors, kind))]
+    return StemQuality(
+        sdr_db, "fair" if sdr_db >= _FAIR_DB else "poor", cause, for_tracks if tracks else for_sources
+    )
+
+
+def _qualities(
+    mics: Excerpt, stems: Excerpt, sharing: Sequence[Sequence[int]], reasons: Sequence[str], *, tracks: bool
+) -> tuple[StemQuality, ...]:
+    changed = [not np.array_equal(x, y) for x, y in zip(mics.audio, stems.audio, strict=True)]
+    errors = measure_errors(mics, stems, sharing) if any(changed) else []
+    return tuple(
+        _rated(errors[n], tracks=tracks) if changed[n] else StemQuality(None, "unchanged", reasons[n])
+        for n in range(stems.channels)
+    )
+
+
+def rate_stems(
+    mics: Excerpt, stems: Excerpt, session: Session | None, mismatch: str | None
+) -> tuple[StemQuality, ...]:
+    """Judge each stem of a fit against the mic that it was taken from, row for row.
+
+    ``mismatch`` says why the method cannot work on this audio, if it cannot.
+    """
+    if session:
+        return _qualities(mics, stems, session.sharing, session.by_signal("reason").tolist(), tracks=True)
+    reason = "it cannot be separated" if mismatch else "no other source was found in it"
+    return _qualities(mics, stems, (), [reason] * stems.channels, tracks=False)
+
+
+def track_findings(
+    model: Model, tracks: Sequence[Track], before: Excerpt, after: Excerpt
+) -> tuple[TrackFinding, ...]:
+    """What became of each track of a session. The excerpts hold the model's `used` channels and its stems."""
+    if not model.roles:
+        return ()
+    live = live_tracks(tracks, model.used)
+    shares = 10 ** (np.array(model.leakage_db)[:, list(model.used)] / 10)
+    findings = []
+    for track in live:
+        rows = list(track.channels)
+        channels, role = tuple(model.used[row] for row in rows), model.roles[rows[0]]
+        removed, whole = (
+            np.square(x, dtype=float).sum()
+            for x in (before.audio[rows] - after.audio[rows], before.audio[rows])
+        )
+        if not removed:
+            findings.append(TrackFinding(track.name, channels, role))
+            continue
+        bleed = np.array(
+            [shares[np.ix_(other.channels, rows)].sum() * (other is not track) for other in live]
+        )
+        most = np.argsort(-bleed, kind="stable")[:_MOST_CULPRITS]
+        culprits = tuple(live[i].name for i in most if bleed[i] >= _LEAST_CULPRIT * bleed.sum())
+        findings.append(
+            TrackFinding(
+                track.name, channels, role, round(10 * np.log10(removed / whole).item(), 1), culprits
+            )
+        )
+    return tuple(findings)
+
+
+def judge_applied(model: Model, recording: Recording, excerpt: Excerpt) -> Diagnostics:
+    """How a stored model does on an excerpt of another take with the same channels."""
+    outputs, names = len(model.mics), channel_names(recording.tracks)
+    used = excerpt.select(model.used)
+    stems = run_stages(model.stages, used)
+    reasons = ["the model takes nothing from it"] * outputs
+    quality = _qualities(excerpt.select(model.mics), stems, model.sharing, reasons, tracks=bool(model.roles))
+    found = np.array([stem.estimated_sdr_db for stem in quality], float)
+    limits = np.fmin(np.array(model.sdr_db or (np.nan,) * outputs) - _WORSE_DB, _GOOD_DB)
+    warnings = []
+    if worse := dict.fromkeys(names[model.mics[output]] for output in np.flatnonzero(found < limits)):
+        warnings.append(
+            "The audio no longer fits the model, as when a microphone was moved or a gain changed: other "
+            f"sources remain in the stems from {', '.join(worse)}. Use `separator separate` on this take."
+        )
+    if len(model.used) < model.channels and np.ptp(excerpt.audio, axis=1).any():
+        now = screen(excerpt)
+        if woken := [c for c in range(model.channels) if c not in model.used and now[c].status == "live"]:
+            listing = ", ".join(f"channel {c + 1} ({names[c]})" for c in woken)
+            warnings.append(
+                f"The model does not use {listing}, where this take has sound of its own. "
+                "Use `separator separate` on this take to keep it."
+            )
+    return Diagnostics(
+        method=model.method,
+        reason=f"A stored {model.method} model was applied.",
+        channels=tuple(
+            ChannelStatus("live" if c in model.used else "excluded") for c in range(model.channels)
+        ),
+        quality=quality,
+        leakage_db=model.leakage_db or ((float("nan"),) * model.channels,) * outputs,
+        warnings=tuple(warnings),
+        tracks=track_findings(model, recording.tracks, used, stems),
+    )

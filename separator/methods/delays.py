@@ -1,0 +1,49 @@
+"""Which channels hear one sound, and how long after each other.
+
+Generalised cross-correlation with the phase transform (Knapp and Carter, 1976). Each channel in turn is the
+reference, and the cells in which it leads the others in level count most, so that each peak belongs to that
+channel's own sound.
+"""
+
+import numpy as np
+
+from separator.dsp.stft import power
+
+_TINY = np.float32(1e-30)
+_QUIET = 0.03  # of a channel's mean power in a bin: cells fainter than this in all channels count little
+
+
+def arrival_times(spectra: np.ndarray, window: int) -> tuple[np.ndarray, np.ndarray]:
+    """The clearest delay with which each channel hears each other's sound.
+
+    Parameters
+    ----------
+    spectra : complex (frames, channels, bins)
+        The lowest bins of frames of ``window`` samples.
+    window : int
+
+    Returns
+    -------
+    clarity_db : (channels, channels)
+        The peak of the correlation over its median. Chance gives 10 to 15 dB.
+    delay : (channels, channels)
+        The samples by which the row hears the column's sound after the column does, in steps of two.
+
+    Examples
+    --------
+    >>> from separator.dsp.stft import Framing
+    >>> sound = np.random.default_rng(0).normal(size=8000)
+    >>> spectra = Framing(256, 128).analyse(np.array([sound, np.roll(sound, 10)]))
+    >>> clarity_db, delay = arrival_times(spectra[..., :128], 256)
+    >>> bool(clarity_db[1, 0] > 30), int(delay[1, 0])
+    (True, 10)
+    """
+    cells, lags = np.ascontiguousarray(spectra.transpose(2, 1, 0)), window // 2
+    level = power(cells)
+    phases = cells / (np.sqrt(level) + _TINY)
+    level /= level.mean(axis=2, keepdims=True) + _TINY
+    weights = np.square(level / (level.sum(axis=1, keepdims=True) + _QUIET * level.shape[1]))
+    cross = phases @ (weights * phases).conj().mT / np.sqrt(np.vecdot(weights, weights) + 1e-3)[:, None]
+    correlation = power(np.fft.ifft(cross, lags, axis=0))
+    clarity = (correlation.max(axis=0) + _TINY) / (np.median(correlation, axis=0) + _TINY)
+    return 10 * np.log10(clarity), 2 * ((correlation.argmax(axis=0) + lags // 2) % lags - lags // 2)
