@@ -176,8 +176,7 @@ class Wiener(Spectral):
             np.ascontiguousarray(size.T, np.float32),
         )
 
-    def posterior(self, spectra: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """`filter`'s result, and the variance of its error."""
+    def filter(self, spectra: np.ndarray) -> np.ndarray:
         weights, correlations, size = self._bartlett
         parts = np.ascontiguousarray(spectra).view(np.float32)
         seen = outputs = mixed(weights, parts).view(np.complex64)
@@ -189,8 +188,4 @@ class Wiener(Spectral):
             outputs, seen, left = outputs[1:-1], seen[1:-1], left[1:-1]
             if remaining:
                 seen, left = observe(outputs, correlations, snr * left)
-        gain = snr / (1 + snr) * size
-        return seen * gain, left * gain * size.astype(float)
-
-    def filter(self, spectra: np.ndarray) -> np.ndarray:
-        return self.posterior(spectra)[0]
+        return seen * (snr / (1 + snr) * size)

@@ -9,7 +9,7 @@ from separator.model.stages import Matrix, Stage
 from separator.stats.moments import reciprocal
 from separator.steps.step import Context, Solution
 
-_LEAST_ERROR = 1e-8
+_LEAST_NOISE = 1e-8  # of a channel's power: the floor of the noise that is reported
 
 
 def _mixture(context: Context) -> Mixture:
@@ -32,7 +32,7 @@ def _mixture(context: Context) -> Mixture:
 
 def fit(context: Context) -> Solution:
     """Separate sources that reach every channel at the same instant."""
-    excerpt, options, found = context.excerpt, context.options, _mixture(context)
+    options, found = context.options, _mixture(context)
     mixing, unmixing = found.mixing, found.unmixing
     shares = mixing.T**2 * reciprocal(found.variances)
     shares /= np.maximum(shares.sum(axis=0), 1)
@@ -43,9 +43,9 @@ def fit(context: Context) -> Solution:
     if not found.refinements or is_clean(mixing, found.noise):
         stage = Matrix((gains[:, None] * unmixing).astype(np.float32))
     elif options.denoise:
-        stage = wiener_stage(excerpt, mixing, found.noise, gains, context.latency)[0]
+        stage = wiener_stage(mixing, found.noise, gains, context.excerpt.rate, context.latency)
     else:
-        stage = linear_stage(mixing, found.noise, gains)[0]
+        stage = linear_stage(mixing, found.noise, gains)
 
     noise_shares = found.noise.mean(axis=1) * reciprocal(found.variances)
     return Solution(
@@ -61,6 +61,6 @@ def fit(context: Context) -> Solution:
         details={
             "contrast": options.contrast or "logcosh",
             "refinements": found.refinements,
-            "noise_db": (10 * np.log10(np.maximum(noise_shares, _LEAST_ERROR))).round(1).tolist(),
+            "noise_db": (10 * np.log10(np.maximum(noise_shares, _LEAST_NOISE))).round(1).tolist(),
         },
     )

@@ -1,17 +1,14 @@
-"""From a mixing matrix and the microphones' noise to the filter of least error, and that error."""
+"""From a mixing matrix and the microphones' noise to the filter of least error."""
 
 import numpy as np
 
-from separator.audio.excerpt import Excerpt
 from separator.dsp.stft import Framing, window_near
-from separator.dsp.threads import spans
 from separator.model.stages import Matrix, Stage
 
 _WINDOW_SECONDS = 0.046  # speech does best a little shorter, and sustained notes longer
 _SHORTEST_SECONDS = 0.002  # a shorter window resolves too little to beat a matrix
 _HANN_DEVIATION = 0.58  # bins: the root-mean-square width of a Hann window's spectrum
 _CLEAN = 1e-5  # noise this far below every source is not worth a delay
-_PROBES, _PROBE_FRAMES = 16, 14  # where the Wiener stage's error is sampled
 
 
 def linear_error(mixing: np.ndarray, noise: np.ndarray) -> np.ndarray:
@@ -31,11 +28,11 @@ def is_clean(mixing: np.ndarray, noise: np.ndarray) -> bool:
     return bool(linear_error(mixing, noise.mean(axis=1)).diagonal().max() < _CLEAN)
 
 
-def linear_stage(mixing: np.ndarray, noise: np.ndarray, gains: np.ndarray) -> tuple[Stage, np.ndarray]:
-    """The matrix of least error for sources scaled by ``gains``, and each one's relative error power."""
+def linear_stage(mixing: np.ndarray, noise: np.ndarray, gains: np.ndarray) -> Stage:
+    """The matrix of least error for sources scaled by ``gains``."""
     level = noise.mean(axis=1)
     error = linear_error(mixing, level)
-    return Matrix((gains[:, None] * error @ (mixing.T / level)).astype(np.float32)), error.diagonal()
+    return Matrix((gains[:, None] * error @ (mixing.T / level)).astype(np.float32))
 
 
 def _resolved(noise: np.ndarray, bins: int) -> np.ndarray:
@@ -48,20 +45,14 @@ def _resolved(noise: np.ndarray, bins: int) -> np.ndarray:
 
 
 def wiener_stage(
-    excerpt: Excerpt, mixing: np.ndarray, noise: np.ndarray, gains: np.ndarray, latency: float
-) -> tuple[Stage, np.ndarray]:
+    mixing: np.ndarray, noise: np.ndarray, gains: np.ndarray, rate: int, latency: float
+) -> Stage:
     """As `linear_stage`, but a Wiener stage if one fits within ``latency`` samples."""
     from separator.model.wiener import Wiener  # loads the compiler
 
-    window = window_near(_WINDOW_SECONDS * excerpt.rate, limit=latency / (1 + (Wiener.rounds + 1) / 2) - 1)
+    window = window_near(_WINDOW_SECONDS * rate, limit=latency / (1 + (Wiener.rounds + 1) / 2) - 1)
     framing = Framing(window, window // 2)
     stage = Wiener(framing.window, framing.hop, mixing / gains, _resolved(noise, framing.bins))
-    frames = framing.count(excerpt.audio.shape[1])
-    probes = [span for span in spans(frames, _PROBE_FRAMES) if span.stop - span.start == _PROBE_FRAMES]
-    if stage.latency > latency or window < _SHORTEST_SECONDS * excerpt.rate or not probes:
+    if stage.latency > latency or window < _SHORTEST_SECONDS * rate:
         return linear_stage(mixing, noise, gains)
-    errors = [
-        stage.posterior(framing.analyse(excerpt.audio[:, framing.cover(span)]))[1].mean(axis=(0, 2))
-        for span in probes[:: -(-len(probes) // _PROBES)]
-    ]
-    return stage, np.mean(errors, axis=0) / gains**2
+    return stage

@@ -18,17 +18,14 @@ _INFORMED = 0.004  # the share of tiles in which a source must count before its 
 _LONGEST_STEP = 0.4  # Newton's model of a leak holds only while it is small
 _LEAST_DETERMINANT = 0.1  # of its largest value: keeps the step finite for two sources that are alike
 _ITERATIONS = 40  # a clean mix needs under ten
-_PARTS = 8  # stretches whose disagreement measures the error
 
 
 @dataclass(frozen=True, eq=False)
 class Refined:
-    """Rows of unit output power, and what is known of them."""
+    """Rows of unit output power, and how long they took."""
 
     unmixing: np.ndarray
-    leak: np.ndarray  # (outputs,): the expected power of the other sources in each
     iterations: int
-    converged: bool
 
 
 def _unit_rows(tiles: Tiles, unmixing: np.ndarray) -> np.ndarray:
@@ -59,7 +56,7 @@ def untangle(tiles: Tiles, unmixing: np.ndarray) -> np.ndarray:
 
 
 def _leaks(tiles: Tiles, unmixing: np.ndarray, floor: np.ndarray, free: np.ndarray) -> np.ndarray:
-    """Newton's estimate of how much of source j is in output i, as each frame's part: (i, j, frames)."""
+    """Newton's estimate of how much of source j is in output i."""
     outputs = len(unmixing)
     cross = tiles.through(unmixing)
     floor = (unmixing @ floor @ unmixing.T).transpose(1, 2, 0)[..., None]
@@ -68,17 +65,16 @@ def _leaks(tiles: Tiles, unmixing: np.ndarray, floor: np.ndarray, free: np.ndarr
     weight, reliability = 1 / power, np.maximum(1 - _ABOVE_FLOOR * noise / power, 0)
     cross -= floor
     cross *= reliability
-    gradient = np.einsum("ijbt,ibt->ijt", cross, weight)
+    gradient = np.einsum("ijbt,ibt->ij", cross, weight)
 
     weight, reliability, signal = (a.reshape(outputs, -1) for a in (weight, reliability, power - noise))
     curvature, coupling = weight @ (reliability * signal).T, (weight * signal) @ reliability.T
     free = free & (np.mean(reliability > 0, axis=1) > _INFORMED) & ~np.eye(outputs, dtype=bool)
-    gradient *= free[:, :, None]
+    gradient *= free
     curvature, coupling = np.where(free, curvature, 1), coupling * free
     product = curvature * curvature.T
     determinant = np.maximum(product - coupling * coupling.T, _LEAST_DETERMINANT * product)
-    paired = curvature.T[:, :, None] * gradient - coupling[:, :, None] * gradient.transpose(1, 0, 2)
-    return paired / determinant[:, :, None]
+    return (curvature.T * gradient - coupling * gradient.T) / determinant
 
 
 def refine(
@@ -109,9 +105,7 @@ def refine(
     iterations, converged = 0, False
     while not converged and iterations < _ITERATIONS:
         unmixing = _unit_rows(tiles, unmixing)
-        parts = _leaks(tiles, unmixing, floor, free)
-        step = parts.sum(axis=2)
+        step = _leaks(tiles, unmixing, floor, free)
         unmixing = unmixing - step @ unmixing / max(1, np.linalg.norm(step, 2) / _LONGEST_STEP)
         iterations, converged = iterations + 1, bool(np.abs(step).max() < tolerance)
-    leak = sum(np.sum(part.sum(axis=2) ** 2, axis=1) for part in np.array_split(parts, _PARTS, axis=2))
-    return Refined(_unit_rows(tiles, unmixing), np.asarray(leak), iterations, converged)
+    return Refined(_unit_rows(tiles, unmixing), iterations)

@@ -63,7 +63,6 @@ class Mixture:
     noise: np.ndarray
     variances: np.ndarray
     outputs: np.ndarray
-    leak: np.ndarray  # (sources,): the power of the other sources that is expected in each
     ica: FastICA
     warnings: tuple[str, ...]
     refinements: int = 0
@@ -98,14 +97,12 @@ def _plain_mixture(seen: Observations, ica: FastICA) -> Mixture:
     better = _mixing(
         refine(tiles, ica.unmixing, free, tiles.floor, tolerance=_COARSE_STEP).unmixing, ica.mixing
     )
-    missed = (ica.unmixing @ better) ** 2
     return Mixture(
         mixing=ica.mixing,
         unmixing=ica.unmixing,
         noise=sensor_noise(tiles.spectra, better),
         variances=seen.summary.matrix.diagonal(),
         outputs=_outputs(seen, ica.unmixing),
-        leak=missed.sum(axis=1) - missed.max(axis=1) + ica.leak,
         ica=ica,
         warnings=ica.problems,
     )
@@ -151,7 +148,6 @@ def _refined_mixture(seen: Observations, rows: np.ndarray, lift: np.ndarray, ica
         noise=noise,
         variances=seen.summary.matrix.diagonal(),
         outputs=_outputs(seen, unmixing),
-        leak=refined.leak[:sources] / size**2 + standing.leak * unrefined,
         ica=ica,
         warnings=standing.problems,
         refinements=rounds,
