@@ -22,7 +22,7 @@ from separator.model.stages import Matrix, Spectral, reordered
 from separator.model.stream import run_stages
 from separator.options import Options
 from separator.steps.plan import plan_steps
-from separator.steps.step import Context, Solution, Step
+from separator.steps.step import Context, Earlier, Solution, Step
 
 Progress = Callable[[float], None]
 
@@ -72,6 +72,7 @@ def _run_steps(steps: Sequence[Step], context: Context, progress: Progress) -> t
                 source=found.first_output or context.source,
                 pending=found.stages[bool(found.first_output) :],
                 session=whole.session,
+                earlier=Earlier(context.source, found.mics, len(found.stages)),
             )
     progress(len(steps) / (len(steps) + 1))
     return whole, context.excerpt

@@ -14,15 +14,17 @@ RATE, SECONDS = 8000, 12
 
 
 @cache
-def dry(sources, seed=0):
+def dry(sources, seed=0, rate=RATE):
     """A count of talkers or a tuple of players, without the infrasound that only a simulated room carries."""
-    parts = (talkers if isinstance(sources, int) else band)(sources, SECONDS, RATE, seed=seed)
-    return sosfilt(butter(2, 25, "high", fs=RATE, output="sos"), parts).astype(np.float32)
+    parts = (talkers if isinstance(sources, int) else band)(sources, SECONDS, rate, seed=seed)
+    return sosfilt(butter(2, 25, "high", fs=rate, output="sos"), parts).astype(np.float32)
 
 
 @cache
-def room(sources=2, mics=None, seed=0, snr_db=55):
-    return room_scene(dry(sources, seed), RATE, mics=mics, rt60=0.2, seed=seed).with_noise("white", snr_db)
+def room(sources=2, mics=None, seed=0, snr_db=55, rate=RATE):
+    return room_scene(dry(sources, seed, rate), rate, mics=mics, rt60=0.2, seed=seed).with_noise(
+        "white", snr_db
+    )
 
 
 def sdr(stems, mics, images):

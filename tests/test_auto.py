@@ -42,7 +42,7 @@ def test_the_method_suits_the_take_and_no_source_is_harmed(method, seed):
 
 @pytest.mark.parametrize(
     ("name", "truth", "least_db"),
-    [("band", "band", 20), ("party.flac", "party", 12), ("matrix.wav", "matrix", 50)],
+    [("band", "band", 20), ("party.flac", "party", 22), ("matrix.wav", "matrix", 50)],
 )
 def test_the_fixtures_separate_from_the_command_line(tmp_path, name, truth, least_db):
     assert run("separate", FIXTURES / "recordings" / name, "-o", tmp_path, "--no-report").exit_code == 0

@@ -8,14 +8,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from separator.dsp.stft import Framing
-from separator.methods.room.alignment import reordered
-from separator.methods.room.assignment import exchange_runs, follow
-from separator.methods.room.components import Components
+from separator.methods.room.assignment import exchange_runs, match_neighbours
+from separator.methods.room.cancellation import Cost
 from separator.methods.room.counting import ranked_sources
-from separator.methods.room.polish import Cost
+from separator.methods.room.features import band_envelopes, power_ratios, standardised
+from separator.methods.room.ica import frequency_domain_ica, reclaim_stray_bins
+from separator.methods.room.mixture import angular_mixture
+from separator.methods.room.permutations import align_permutations, reordered
+from separator.methods.room.residual import turn_taking
 from separator.methods.room.steering import inverse_variance, plane_power, steer
 from separator.model import Model
-from separator.model.room import Convolve, split_power
+from separator.model.postfilter import split_power
+from separator.model.room import Convolve
+from separator.model.spatial_mixture import direction_products, likelihoods
 
 seeds = st.integers(0, 2**31)
 
@@ -61,11 +66,11 @@ def test_weights_invert_the_smoothed_power(seed, reach, root):
 
 
 @given(seeds, st.integers(2, 5))
-def test_following_undoes_a_shuffle_of_every_bin(seed, count):
+def test_matching_neighbours_undoes_a_shuffle_of_every_bin(seed, count):
     rng = np.random.default_rng(seed)
     shuffle = rng.permuted(np.tile(np.arange(count), (30, 1)), axis=1)
     features = (rng.normal(size=(count, 200)) + rng.normal(size=(30, count, 200))).astype("f4")
-    undone = reordered(shuffle, follow(reordered(features, shuffle), 0.7))
+    undone = reordered(shuffle, match_neighbours(reordered(features, shuffle), 0.7)[0])
     assert (undone == undone[0]).all()
 
 
@@ -88,7 +93,7 @@ def test_no_exchange_of_a_run_improves_on_the_order_found(seed):
 
 
 @pytest.mark.parametrize("outputs", [2, 3])
-def test_the_polish_follows_its_costs_gradient(outputs):
+def test_the_cancelling_filters_follow_their_costs_gradient(outputs):
     rng = np.random.default_rng(0)
     inputs = rng.normal(size=(3, 8192)).astype("f4")
     cost = Cost(inputs, np.arange(8192) > 500, outputs, 256, 64)
@@ -115,7 +120,9 @@ def test_shares_are_of_three_neighbouring_bins():
         np.apply_along_axis(np.convolve, 2, np.abs(side) ** 2, np.ones(3), "same")
         for side in (spectra[:, :2], spectra[:, 2:] - spectra[:, :2])
     )
-    np.testing.assert_allclose(split_power(spectra), [own / (own + rest), own + rest], rtol=1e-4)
+    np.testing.assert_allclose(
+        split_power(spectra, np.array([2, 3])), [own / (own + rest), own + rest], rtol=1e-4
+    )
 
 
 @given(seeds, st.sampled_from([(64, 32), (96, 24)]))
@@ -139,12 +146,73 @@ def test_a_source_gets_back_the_bins_that_strayed_to_a_spare_output():
     rng = np.random.default_rng(0)
     notes = noise(rng, 60, 1, 128) * (np.arange(60) % 3 == 0)[:, None, None]
     spectra = notes * np.float32([[1], [0.7]]) + 0.01 * noise(rng, 60, 2, 128)
-    components = Components(spectra, 2.0)
-    whole = components.gains(128)
-    source = np.abs(np.einsum("nmf,tmf->ntf", whole, spectra)).sum(axis=(1, 2)).argmax(keepdims=True)
+    whole = frequency_domain_ica(spectra, 2.0)
+    source = whole.energy.sum(axis=0).argmax(keepdims=True)
     stray = np.tile([0, 1], (128, 1))
     stray[60:63] = 1, 0
-    components._reorder(stray, slice(0, 128))
-    assert not np.allclose(components.gains(128)[source], whole[source])
-    components.reclaim(source)
-    np.testing.assert_allclose(components.gains(128)[source], whole[source])
+    assert not np.allclose(whole.reordered(stray).unmixing, whole.unmixing)
+    np.testing.assert_allclose(
+        reclaim_stray_bins(whole.reordered(stray), source, 2.0).unmixing, whole.unmixing
+    )
+
+
+def test_a_sources_stray_bins_make_no_second_source():
+    rng = np.random.default_rng(0)
+    cells = rng.exponential(size=(200, 2, 512)) * (rng.random((200, 1, 1)) < 0.2) * [[1], [1e-4]]
+    strays = np.arange(512) % 40 < 10
+    cells[:, :, strays] = cells[:, ::-1][:, :, strays]
+    assert ranked_sources(cells, None)[1] == 1
+
+
+def test_power_ratios_are_standardised_shares():
+    rng = np.random.default_rng(0)
+    outputs, gains, found = noise(rng, 5, 3, 20), rng.random((5, 3), "f4"), np.zeros((5, 3, 20), "f4")
+    cells = np.abs(outputs) ** 2 * gains[..., None]
+    np.testing.assert_allclose(power_ratios(outputs, gains, found), cells.sum(axis=2), rtol=1e-4)
+    np.testing.assert_allclose(found, standardised(cells / cells.sum(axis=1, keepdims=True)), atol=1e-5)
+
+
+@pytest.mark.parametrize("step", range(4))
+def test_the_fine_envelope_places_a_click_within_its_frame(step):
+    click = np.eye(256)[[96 + 16 * step]]
+    outputs = np.ascontiguousarray(Framing(256, 64).analyse(click)[..., :64].T)
+    scales, order = np.ones((64, 1), "complex64"), np.zeros((64, 1), int)
+    coarse, fine = band_envelopes(outputs, scales, order, np.array([0, 64]), 4)
+    assert coarse.item() == pytest.approx(np.sum(np.abs(outputs) ** 2), rel=1e-4)
+    assert fine.argmax() == step
+    assert fine.max() > 0.99 * fine.sum()
+
+
+@given(seeds)
+def test_onsets_order_the_bands_of_sources_whose_long_envelopes_are_alike(seed):
+    rng = np.random.default_rng(seed)
+    beats = np.arange(40_000) // 250 % 4 == np.array([[0], [2]])  # four hits in every window, off the beat
+    spectra = Framing(4000, 1000).analyse(rng.normal(size=beats.shape) * beats).T[:1000]
+    shuffle = rng.permuted(np.tile([0, 1], (10, 1)), axis=1).repeat(100, axis=0)
+    order = align_permutations(reordered(spectra, shuffle), np.ones((1000, 2, 2), "complex64"), 1.0)
+    right = (reordered(shuffle, order)[:, 0] == 0).mean()
+    assert max(right, 1 - right) > 0.9
+
+
+@given(seeds, st.integers(2, 4))
+def test_the_mixtures_likelihoods_are_those_of_the_complex_angular_gaussian(seed, mics):
+    rng = np.random.default_rng(seed)
+    spectra, roots = noise(rng, 6, mics, 1), noise(rng, 2, mics, mics)
+    precisions = roots @ roots.conj().mT + np.eye(mics)
+    unit = spectra[..., 0] / np.linalg.norm(spectra, axis=1)
+    densities = np.einsum("tm,nmj,tj->tn", unit.conj(), precisions, unit).real ** -mics
+    packed = (precisions.real + precisions.imag).reshape(2, -1, 1).astype("f4")
+    found = likelihoods(packed, direction_products(spectra)[0])[0][..., 0]
+    np.testing.assert_allclose(found, densities / densities.max(axis=1, keepdims=True), rtol=1e-3)
+
+
+def test_the_mixture_finds_the_covariance_that_made_the_data():
+    root = np.array([[1, 0], [0.8j, 0.3]])
+    spectra = (root @ noise(np.random.default_rng(0), 20_000, 2, 1)).astype("complex64")
+    found = angular_mixture(spectra, np.ones((20_000, 1), "f4"), rounds=20)[0].reshape(2, 2)
+    precision = np.linalg.inv(root @ root.conj().T) * abs(np.linalg.det(root))
+    np.testing.assert_allclose(found, precision.real + precision.imag, atol=0.05)
+
+
+def test_a_source_that_never_leads_is_not_taking_turns():
+    assert turn_taking(np.ones((200, 2, 8), "f4") * np.float32([[1], [1e-4]]))[1] > 0.2

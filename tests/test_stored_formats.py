@@ -84,9 +84,15 @@ def test_saving_keeps_all_that_was_stored_and_then_gives_the_same_bytes_again(pa
     saved, again = tmp_path / "saved.npz", tmp_path / "again.npz"
     separator.save_model(separator.load_model(path), saved)
     (header, arrays), (old_header, old_arrays) = contents(saved), contents(path)
-    assert holds(header, old_header | {"format_version": 2})
     for name, array in old_arrays.items():
-        np.testing.assert_array_equal(arrays[name], array, strict=True)
+        index, field = name.split(".")
+        old_header["stages"][int(index)][field] = array
+    stages = [migrate_stage(stage, old_header["format_version"]) for stage in old_header["stages"]]
+    for index, (stage, old) in enumerate(zip(stages, old_header["stages"], strict=True)):
+        assert len(stage) >= len(old)
+        for field in [field for field, value in stage.items() if isinstance(value, np.ndarray)]:
+            np.testing.assert_array_equal(arrays[f"{index}.{field}"], stage.pop(field), strict=True)
+    assert holds(header, old_header | {"format_version": 2, "stages": stages})
     with zipfile.ZipFile(saved) as archive:
         assert {(m.date_time[0], m.create_system) for m in archive.infolist()} == {(1980, 3)}
     separator.save_model(separator.load_model(saved), again)
@@ -145,9 +151,10 @@ def test_a_newer_or_inconsistent_model_is_refused(tmp_path, change, cause):
 @every_model
 def test_an_array_cut_along_any_axis_is_refused(path, tmp_path):
     with np.load(path) as archive:
-        axes = [(name, axis) for name, array in archive.items() for axis in range(array.ndim)]
+        axes = [(name, axis) for name, array in archive.items() for axis in np.flatnonzero(array.shape)]
         free = [(name, axis) for name in archive if name.endswith(".response") for axis in (0, 3)]
-    for name, axis in set(axes) - set(free):  # a cancelling filter may have any length and bandwidth
+        free += [(name, 2) for name in archive if name.endswith(".precisions")]
+    for name, axis in set(axes) - set(free):  # filters may have any length, and any bandwidth
 
         def cut(_, arrays, name=name, axis=axis):
             arrays[name] = np.delete(arrays[name], 0, axis)

@@ -51,7 +51,7 @@ _IMPLIED_BY_VERSION_1: dict[str, dict[str, Any]] = {
     },
     # Rooms
     "convolve": {},
-    "resolve": {},
+    "resolve": {"knee_hz": 150.0, "share_floor": 1e-9, "dominance_floor": 1e-7},
     # Close mics
     "cancel": {"muted_ratio": 100.0},
     "duck": {
@@ -64,8 +64,14 @@ _IMPLIED_BY_VERSION_1: dict[str, dict[str, Any]] = {
         "playing_share": 0.25,
     },
 }
+# Kinds of version 1 that have another name today, with their fields that do.
+_RENAMED_SINCE_VERSION_1 = {"resolve": ("ratio_wiener", {"doubt": "errors", "hertz": "bin_hz"})}
 
 
 def migrate_stage(entry: dict[str, Any], version: int) -> dict[str, Any]:
     """A stage's entry in a file of format ``version``, as the current format would hold it."""
-    return _IMPLIED_BY_VERSION_1.get(entry["kind"], {}) | entry if version == 1 else entry
+    if version != 1:
+        return entry
+    kind, names = _RENAMED_SINCE_VERSION_1.get(entry["kind"], (entry["kind"], {}))
+    renamed = {names.get(name, name): value for name, value in entry.items()}
+    return _IMPLIED_BY_VERSION_1.get(entry["kind"], {}) | renamed | {"kind": kind}

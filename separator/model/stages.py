@@ -73,6 +73,14 @@ class Spectral(ABC):
         return self.window - 1 + self.future * self.hop
 
 
+@dataclass(frozen=True, eq=False)
+class Sidechained(Spectral):
+    """A stage whose last inputs are signals that went into an earlier stage, such as the microphones."""
+
+    sidechain: tuple[int, ...]  # which of that stage's inputs
+    sidechain_from: int  # how many stages earlier it is; with 0, the stage before hands them on
+
+
 Stage = Matrix | Spectral
 
 

@@ -18,7 +18,7 @@ from separator.documents import check_version, from_builtins, to_builtins
 from separator.errors import InputError, OutputError
 from separator.model.fitted import Model
 from separator.model.migrations import migrate_stage
-from separator.model.stages import Matrix, Stage
+from separator.model.stages import Matrix, Sidechained, Stage
 from separator.options import Method
 
 FORMAT_VERSION = 2
@@ -29,7 +29,8 @@ _STAGES = {
     "declick": "separator.model.declick:Declick",
     "dehum": "separator.model.dehum:Dehum",
     "matrix": "separator.model.stages:Matrix",
-    "resolve": "separator.model.room:Resolve",
+    "postfilter": "separator.model.postfilter:PostFilter",
+    "ratio_wiener": "separator.model.ratio_wiener:RatioWiener",
     "wiener": "separator.model.wiener:Wiener",
     "cancel": "separator.model.bleed:Cancel",
     "drums": "separator.model.drums:Drums",
@@ -184,8 +185,9 @@ def _check_consistent(model: Model) -> None:
         model.used and model.mics and all(0 <= c < model.channels for c in model.used + model.mics),
         "it names channels that it does not have",
     )
-    width = len(model.used)
+    width, widths = len(model.used), []
     for stage in model.stages:
+        widths.append(width)
         if isinstance(stage, Matrix):
             _require(stage.unmixing.ndim == 2 and stage.unmixing.dtype.kind == "f", "its matrix is not one")
         else:
@@ -194,6 +196,13 @@ def _check_consistent(model: Model) -> None:
                 and stage.window % stage.hop == 0,
                 "its window or hop is impossible",
             )
+        if isinstance(stage, Sidechained) and stage.sidechain_from:
+            _require(
+                0 < stage.sidechain_from < len(widths)
+                and set(stage.sidechain) <= set(range(widths[-1 - stage.sidechain_from])),
+                "a side chain names signals that it does not have",
+            )
+            width += len(stage.sidechain)
         _require(stage.inputs == width, "its stages do not fit each other")
         width = stage.outputs
     _require(width == len(model.mics), "its last stage does not give one stem a mic")

@@ -8,7 +8,7 @@ from separator.audio.excerpt import Excerpt
 from separator.audio.recording import ArrayRecording, blocks
 from separator.dsp.threads import spans, thread_map
 from separator.errors import InputError
-from separator.model.stages import Matrix, Spectral, Stage
+from separator.model.stages import Matrix, Sidechained, Spectral, Stage
 
 _BATCH_VALUES = 2**18  # windowed samples that one thread filters at a time; they should stay in cache
 # 190 dB over full scale. A model is fitted near full scale, and powers of louder samples could overflow.
@@ -59,6 +59,19 @@ class _SpectralRunner:
         return out[:, skip:done]
 
 
+class _Sidechain:
+    """Holds signals back until the stages that they bypass have given their output for the same samples."""
+
+    def __init__(self, stage: Sidechained) -> None:
+        self._stage, self._held = stage, np.empty((len(stage.sidechain), 0), np.float32)
+
+    def __call__(self, signals: list[np.ndarray]) -> np.ndarray:
+        """The stage's inputs, from the newest block that came before each stage up to this one."""
+        bypassed = signals[-1 - self._stage.sidechain_from][list(self._stage.sidechain)]
+        ready, self._held = np.hsplit(np.hstack([self._held, bypassed]), [signals[-1].shape[1]])
+        return np.vstack([signals[-1], ready])
+
+
 class Stream:
     """Separates blocks of any size. Made by `Model.stream`.
 
@@ -75,16 +88,20 @@ class Stream:
         self._runners: list[Callable[[np.ndarray], np.ndarray]] = [
             s.unmixing.__matmul__ if isinstance(s, Matrix) else _SpectralRunner(s, start) for s in stages
         ]
+        self._sidechains = [
+            _Sidechain(s) if isinstance(s, Sidechained) and s.sidechain_from else None for s in stages
+        ]
         self._ready = np.zeros((stages[-1].outputs, self.latency), np.float32)
 
     def _advance(self, block: np.ndarray) -> np.ndarray:
         block = np.asarray(block, dtype=np.float32)
         if block.ndim != 2 or len(block) != self._channels:
             raise InputError(f"the model takes ({self._channels} channels, samples), not {block.shape}")
-        stems = block[self._used]
+        signals = [block[self._used]]
         with np.errstate(over="ignore", invalid="ignore"):
-            for runner in self._runners:
-                stems = runner(stems)
+            for runner, sidechain in zip(self._runners, self._sidechains, strict=True):
+                signals.append(runner(sidechain(signals) if sidechain else signals[-1]))
+        stems = signals[-1]
         if not np.isfinite([stems.min(initial=0), stems.max(initial=0)]).all():
             raise InputError(
                 "the audio is so loud that its stems do not fit in 32-bit floats; turn it down"

@@ -15,7 +15,7 @@ from separator.steps.step import Context, Solution, Step
 _REPAIRS = ("declick", "dehum")
 _STEPS = {
     "fastica": (*_REPAIRS, "matrix"),
-    "room": (*_REPAIRS, "room"),
+    "room": (*_REPAIRS, "room", "postfilter"),
     "bleed": (*_REPAIRS, "bleed", "drums"),
 }
 

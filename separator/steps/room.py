@@ -1,33 +1,28 @@
 """The room method from end to end: components in each bin, their count, long filters, and each stem's mic."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from separator.audio.excerpt import Excerpt
 from separator.dsp.stft import Framing, hann, power, window_near
 from separator.errors import InputError, UsageError
-from separator.methods.room.components import Components
+from separator.methods.room.cancellation import fit_cancelling_filters
 from separator.methods.room.counting import ranked_sources
-from separator.methods.room.doubt import band_doubt, expected_sdr
-from separator.methods.room.filters import convolved, decimated, faded, hearing, response, taps_of
-from separator.methods.room.polish import polish
-from separator.model.room import Convolve, Resolve, split_power
-from separator.model.stages import Matrix, Stage
+from separator.methods.room.filters import convolved, decimated, faded, project_back, response, taps_of
+from separator.methods.room.ica import frequency_domain_ica, reclaim_stray_bins
+from separator.model.room import Convolve
+from separator.model.stages import Matrix
 from separator.steps.step import Context, Solution
 
 _MOST_MICS = 12  # that are unmixed; the work grows with their square
 _WINDOWS_PER_MIC = 7  # that the excerpt must hold for a bin's statistics to settle
-_SHORTEST_SECONDS, _LONGEST_SECONDS = 0.06, 1.5
-_FILTER_SECONDS = 2.1
+_SHORTEST_SECONDS, _LONGEST_SECONDS = 0.06, 1.5  # of the window; the longest outlasts a hall's echo
+_FILTER_SECONDS = 2.1  # the inverse of a room rings for longer than the room does
 _FEWEST_TAPS = 64
-_SPARSE_SECONDS = 0.19
-_RESOLVE_SECONDS = 0.128
-_EDGE_SECONDS = 0.2
-_LOW_RATE = 11_000  # the polish works at between this rate and twice it
-_TOP_HZ = 20_000
-_EVALUATIONS = 8
-_CLEAR_DB = 18.0  # stems this good have nothing to gain from `Resolve`
+_SPARSE_SECONDS = 0.19  # the short window, about a syllable or a note
+_EDGE_SECONDS = 0.2  # next to a cut, the filters lack the sound from beyond it
+_LOW_RATE = 11_000  # the count and the cancelling filters work at between this rate and twice it
+_TOP_HZ = 20_000  # nothing above it is unmixed
+_EVALUATIONS = 8  # of the cancelling filters' cost; thirty would gain 0.2 dB
 
 
 def _lengths(excerpt: Excerpt, mics: int, limit: float) -> tuple[int, int]:
@@ -61,7 +56,7 @@ def _unmixing(x: Excerpt, trusted: np.ndarray, window: int, taps: int, sources: 
     """(sources, mics, taps + 1 bins): filters that each pass one source, in whatever colour."""
     framing = Framing(window, window // 4)
     spectra = x.spectra(framing, bins=_TOP_HZ * window // x.rate)
-    components = Components(spectra, x.rate / window)
+    components = frequency_domain_ica(spectra, x.rate / window)
     del spectra
 
     factor = 2 ** int(np.log2(max(min(x.rate / _LOW_RATE, window / _FEWEST_TAPS), 1)))
@@ -69,16 +64,16 @@ def _unmixing(x: Excerpt, trusted: np.ndarray, window: int, taps: int, sources: 
 
     def outputs() -> tuple[np.ndarray, np.ndarray]:
         """The components' filters, and what they give at the low rate."""
-        gains = components.gains(framing.bins)
+        gains = components.projected_back(framing.bins)
         return gains, convolved(taps_of(gains[..., : low // 2 + 1], low) * hann(low), lowered)
 
     gains, rough = outputs()
     short = window_near(_SPARSE_SECONDS * x.rate / factor, limit=low)
     order, sources = ranked_sources(power(Framing(short, short // 2).analyse(rough)), sources)
     if sources < x.channels:
-        components.reclaim(order[:sources])
+        components = reclaim_stray_bins(components, order[:sources], x.rate / window)
         gains, rough = outputs()
-    cancel = polish(
+    cancel = fit_cancelling_filters(
         rough[order],
         trusted[::factor],
         outputs=sources,
@@ -87,9 +82,9 @@ def _unmixing(x: Excerpt, trusted: np.ndarray, window: int, taps: int, sources: 
         evaluations=_EVALUATIONS,
     )
     first = response(taps_of(gains[order], window) * hann(window), 2 * taps)
-    unmixing, polished = first[:sources].copy(), taps // factor + 1
-    unmixing[..., :polished] += np.einsum(
-        "nkf,kmf->nmf", response(cancel, 2 * taps // factor), first[..., :polished]
+    unmixing, refined = first[:sources].copy(), taps // factor + 1
+    unmixing[..., :refined] += np.einsum(
+        "nkf,kmf->nmf", response(cancel, 2 * taps // factor), first[..., :refined]
     )
     return unmixing
 
@@ -109,28 +104,16 @@ def fit(context: Context) -> Solution:
     found = _unmixing(Excerpt(x, rate).select(used.tolist()), trusted, window, taps, options.sources)
     unmixing = np.zeros((len(found), channels, taps + 1), np.complex64)
     unmixing[:, used] = found
-    mixing, heard = hearing(unmixing, x)
+    mixing, heard = project_back(unmixing, x)
     shares = heard / (heard.sum(axis=0) + np.finfo(float).tiny)
     mics = shares.argmax(axis=1)
     if len(mics) == 1 and not options.sources:  # nothing to take out: its best mic holds it already
         alone = Matrix(np.eye(channels, dtype=np.float32)[mics])
         return Solution(stages=(alone,), mics=(int(mics[0]),), shares=shares)
     filters = faded(taps_of(mixing[mics, range(len(mics)), None] * unmixing, taps))
-
-    short = window_near(_RESOLVE_SECONDS * rate, limit=x.shape[1] / 2)
-    spectra = Excerpt(np.vstack([convolved(filters, x), x[mics]]), rate).spectra(Framing(short, short))
-    cells = split_power(spectra)
-    doubt = band_doubt(*cells, rate)
-    resolve, sdr_db = Resolve(short, short // 2, doubt, rate / short), expected_sdr(*cells, doubt)
-
     filters *= (scale[mics, None] / scale)[..., None]
-    convolve = Convolve(2 * taps, taps, filters, mics[:0])
-    stages: tuple[Stage, ...] = (convolve,)
-    in_time = convolve.latency + resolve.latency <= context.latency
-    if options.denoise and in_time and len(mics) > 1 and sdr_db.min() < _CLEAR_DB:
-        stages = (replace(convolve, through=mics), resolve)
     return Solution(
-        stages=stages,
+        stages=(Convolve(2 * taps, taps, filters, mics[:0]),),
         mics=tuple(mics.tolist()),
         shares=shares,
         details={"window_seconds": round(window / rate, 3), "filter_seconds": round(taps / rate, 3)},

@@ -15,6 +15,15 @@ from separator.model.stream import run_stages
 from separator.options import Options
 
 
+@dataclass(frozen=True, eq=False)
+class Earlier:
+    """The last step that did anything, for a step that compares its outputs with its inputs."""
+
+    inputs: Excerpt
+    mics: tuple[int, ...]  # as in its `Solution`
+    stages: int  # how many it has
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Context:
     """A take as one step sees it. Its signals are the outputs of the steps before."""
@@ -26,6 +35,7 @@ class Context:
     progress: Callable[[float], None]  # takes the share of this step that is done; raises if it is cancelled
     source: Excerpt  # the excerpt before `pending`
     pending: tuple[Stage, ...] = ()
+    earlier: Earlier | None = None
     protected: frozenset[int] = frozenset()  # signals that every step must hand on unchanged
     mixdowns: frozenset[int] = frozenset()  # signals that only repeat or add up others, but are to be kept
     session: Session | None = None  # if the signals are tracks that come back as themselves

@@ -12,13 +12,16 @@ _MOST_ROUNDS = 50
 
 
 @kernel
-def follow(features: np.ndarray, memory: float) -> np.ndarray:
-    """Match each bin's components (bins, components, features) to a fading sum of the bins below it."""
+def match_neighbours(features: np.ndarray, memory: float) -> tuple[np.ndarray, np.ndarray]:
+    """Match each bin's components (bins, components, features) to a fading mean of the bins below it.
+
+    Returns the order, and the matches (bins, components, sources) that it was chosen by.
+    """
     bins, count, size = features.shape
-    order = np.empty((bins, count), np.int64)
-    below, match = np.zeros((count, size), np.float32), np.empty((count, count), np.float32)
+    order, matches = np.empty((bins, count), np.int64), np.empty((bins, count, count), np.float32)
+    below = np.zeros((count, size), np.float32)
     for f in range(bins):
-        now = order[f]
+        now, match = order[f], matches[f]
         for k in range(count):
             now[k] = k
             for n in range(count):
@@ -32,9 +35,10 @@ def follow(features: np.ndarray, memory: float) -> np.ndarray:
                     if match[now[n], m] + match[now[m], n] > match[now[n], n] + match[now[m], m]:
                         now[n], now[m] = now[m], now[n]
         for n in range(count):
+            mean, new = below[n], features[f, now[n]]
             for d in range(size):
-                below[n, d] = np.float32(memory) * below[n, d] + features[f, now[n], d]
-    return order
+                mean[d] += np.float32(1 - memory) * (new[d] - mean[d])
+    return order, matches
 
 
 @kernel

@@ -51,15 +51,37 @@ def convolved(taps: np.ndarray, x: np.ndarray) -> np.ndarray:
     return CentredBlocks(taps.shape[-1]).convolve(taps, taps.shape[-1] // 2, x)
 
 
-def hearing(unmixing: np.ndarray, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """How the mics ``x`` hear the outputs of ``unmixing`` (outputs, mics, bins), by least squares.
+def project_back(unmixing: np.ndarray, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Find how each mic hears each output, by least squares in every bin.
 
-    Returns A (mics, outputs, bins), and the power of each output in each mic. With as many outputs as mics
-    A is the inverse of W. With spare mics it also gives back what W left of each source in them.
+    With as many outputs as mics, the result is the inverse of ``unmixing``. With spare mics it also gives
+    back what the unmixing left of each source in them.
+
+    Parameters
+    ----------
+    unmixing : complex64 (outputs, mics, bins)
+    x : float32 (mics, samples)
+
+    Returns
+    -------
+    mixing : complex64 (mics, outputs, bins)
+    energy : (outputs, mics), of each output in each mic
+
+    References
+    ----------
+    N. Murata, S. Ikeda and A. Ziehe, "An approach to blind source separation based on temporal structure of
+    speech signals", Neurocomputing 41, 2001.
+
+    Examples
+    --------
+    >>> x = np.float32([[1], [0.5]]) * np.random.default_rng(0).normal(size=4096).astype("float32")
+    >>> mixing, _ = project_back(np.ones((1, 2, 33), "complex64"), x)
+    >>> np.abs(mixing).mean(axis=(1, 2), dtype=float).round(2).tolist()
+    [0.67, 0.33]
     """
     window = 2 * unmixing.shape[2] - 2
-    framing = Framing(window, window // 4)
-    x = np.pad(x, ((0, 0), (window // 2, 3 * window // 4)))
+    framing = Framing(window, window // 2)
+    x = np.pad(x, ((0, 0), (window // 2, window)))
     spectra = np.concatenate(thread_map(lambda mic: framing.analyse(mic[None]), x), axis=1)
 
     def solve(bins: slice) -> tuple[np.ndarray, np.ndarray]:

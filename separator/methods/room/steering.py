@@ -1,24 +1,86 @@
-"""Iterative source steering (Scheibler and Ono, 2020): independent components in every STFT bin.
+"""Iterative source steering (Scheibler and Ono, 2020): ICA in each STFT bin, by rank-one updates.
 
-Signals are "planes": float32 (bins, channels, 2, frames), real part then imaginary, so that sums over
-frames vectorise.
+Each pass minimises  sum_t |y_n(t)|^2 / v_n(t) - 2 T log |det W|  for fixed source variances v, and then
+takes the variances from the new outputs. The kernels work on "planes": float32 (bins, channels, 2, frames),
+real part then imaginary, so that sums over frames vectorise.
 """
+
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from separator.dsp.kernel import kernel
+from separator.dsp.stft import power
 
 _TINY = np.float32(1e-20)
+_VARIANCE_FLOOR = 3e-4  # of a source's mean variance, so that a silent frame cannot outweigh the rest
+_NOISE_FLOOR = 1e-8  # of a bin's mean power: about the precision of a float
+SILENCE = np.float32(1e-10)  # of the mics' power, which is one; it keeps empty bins from being amplified
+
+
+@dataclass(frozen=True)
+class SourceModel:
+    """How one pass models a source: its variance is its own power, smoothed over frequency."""
+
+    reach: int = 0  # the bins on either side that the power is averaged over
+    laplace: bool = True  # converges from further away than the Gaussian model, which ends more exactly
+    own: float = 0.0  # the share of the variance that is the bin's own power
+    noise: float = 0.01  # the sensor noise that is assumed, as a share of each cell's power
+    prior: float = 0.1  # the weight of the prior that keeps the rows of W short; see `steer`
+
+
+def source_steering(
+    outputs: np.ndarray, unmixing: np.ndarray, level: np.ndarray, passes: Sequence[SourceModel]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Improve an unmixing matrix in each of a run of bins.
+
+    Parameters
+    ----------
+    outputs : complex64 (bins, channels, frames), the mixture through ``unmixing``
+    unmixing : complex64 (bins, channels, channels)
+    level : float32 (bins, frames), the mixture's power, averaged over its channels
+    passes : the source model of each pass
+
+    Returns
+    -------
+    outputs, unmixing : as above. Each bin has its own order and scale.
+
+    References
+    ----------
+    R. Scheibler and N. Ono, "Fast and stable blind source separation with rank-1 updates", ICASSP 2020.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> sources = rng.normal(size=(1, 2, 2000)) * rng.exponential(size=(1, 2, 2000)) ** 2
+    >>> mixing = np.array([[1, 0.5j], [0.4, 1]])
+    >>> x, start = (mixing @ sources).astype("complex64"), np.eye(2, dtype="complex64")[None]
+    >>> _, unmixing = source_steering(x, start, power(x).mean(axis=1), [SourceModel()] * 20)
+    >>> gains = np.sort(np.abs(unmixing[0] @ mixing))
+    >>> bool((gains[:, 0] < 0.1 * gains[:, 1]).all())
+    True
+    """
+    planes, unmixing = np.stack([outputs.real, outputs.imag], axis=2), unmixing.copy()
+    least = _NOISE_FLOOR * level.mean(axis=1, keepdims=True) + SILENCE
+    for model in passes:
+        noise = model.noise * level + least
+        cells = plane_power(planes, noise, power(unmixing).sum(axis=2))
+        weights = inverse_variance(cells, model.reach, model.own, _VARIANCE_FLOOR, model.laplace)
+        steer(planes, unmixing, weights, noise, model.prior)
+    outputs = np.empty(outputs.shape, np.complex64)
+    outputs.real, outputs.imag = planes[:, :, 0], planes[:, :, 1]
+    return outputs, unmixing
 
 
 @kernel
 def steer(
-    planes: np.ndarray, unmixing: np.ndarray, weights: np.ndarray, blur: np.ndarray, prior: float
+    planes: np.ndarray, unmixing: np.ndarray, weights: np.ndarray, noise: np.ndarray, prior: float
 ) -> None:
     """One sweep over every bin, in place. Each output ends at unit weighted power.
 
     unmixing is complex64 (bins, channels, channels), and weights (bins, channels, frames) the inverse of
-    each output's modelled variance. The fit pretends that every input also holds noise of power ``blur``
+    each output's modelled variance. The fit pretends that every input also holds noise of power ``noise``
     (bins, frames), so it cannot lean on differences between directions that are finer than that. It
     also pays ``prior`` times the log of each row's squared length, which draws the rows towards right angles
     where the data cannot tell the sources apart, and costs little where it can.
@@ -30,7 +92,7 @@ def steer(
         for n in range(channels):
             total = np.float32(0)
             for t in range(frames):
-                total += weights[f, n, t] * blur[f, t]
+                total += weights[f, n, t] * noise[f, t]
             length = _TINY
             for m in range(channels):
                 length += w[n, m].real ** 2 + w[n, m].imag ** 2
@@ -67,20 +129,20 @@ def steer(
 
 
 @kernel
-def plane_power(planes: np.ndarray, blur: np.ndarray, gains: np.ndarray) -> np.ndarray:
-    """(bins, channels, frames): each output's power, plus ``blur`` times its ``gains`` (bins, channels)."""
+def plane_power(planes: np.ndarray, noise: np.ndarray, gains: np.ndarray) -> np.ndarray:
+    """(bins, channels, frames): each output's power, plus ``noise`` times its ``gains`` (bins, channels)."""
     bins, channels, _, frames = planes.shape
     power = np.empty((bins, channels, frames), np.float32)
     for f in range(bins):
         for n in range(channels):
             for t in range(frames):
-                power[f, n, t] = planes[f, n, 0, t] ** 2 + planes[f, n, 1, t] ** 2 + gains[f, n] * blur[f, t]
+                power[f, n, t] = planes[f, n, 0, t] ** 2 + planes[f, n, 1, t] ** 2 + gains[f, n] * noise[f, t]
     return power
 
 
 @kernel
-def inverse_variance(power: np.ndarray, reach: int, own: float, floor: float, root: bool) -> np.ndarray:
-    """Weights for `steer`: 1 / v, or with ``root`` 1 / sqrt(v), which is the gentler Laplace model.
+def inverse_variance(power: np.ndarray, reach: int, own: float, floor: float, laplace: bool) -> np.ndarray:
+    """Weights for `steer`: 1 / v for a Gaussian source, or with ``laplace`` 1 / sqrt(v).
 
     v is the mean power over ``reach`` bins on either side, of which the share ``own`` is replaced by the
     bin's own power, plus ``floor`` times v's mean over time.
@@ -105,5 +167,5 @@ def inverse_variance(power: np.ndarray, reach: int, own: float, floor: float, ro
                 least += line[t]
             least = least * np.float32(floor / frames) + _TINY
             for t in range(frames):
-                line[t] = np.float32(1) / (np.sqrt(line[t] + least) if root else line[t] + least)
+                line[t] = np.float32(1) / (np.sqrt(line[t] + least) if laplace else line[t] + least)
     return weights

@@ -2,14 +2,16 @@
 
 A window as long as the room's echo blurs away the pauses that tell sources apart. So here the filters are
 long and the window is not: y = (I + V) * z, where V holds a filter from each input to every other output,
-minimises  mean(log(|STFT y|^2 + floor)) - 2 mean(log |det(I + V)|) + ridge |V|^2,  the penalised likelihood
-of sources with a free variance in every cell. The search is L-BFGS, scaled by the curvature in each bin.
+minimises  mean(log(v + floor)) - 2 mean(log |det(I + V)|) + ridge |V|^2,  where v is |STFT y|^2 smoothed over
+three bins. That is the penalised likelihood of Gaussian sources whose variance is free to change from cell to
+cell. The search is L-BFGS, preconditioned by the curvature in each bin.
 """
 
 from collections.abc import Callable
 
 import numpy as np
 
+from separator.dsp.bands import blur
 from separator.dsp.convolution import CentredBlocks
 from separator.dsp.pairs import mixed, products
 from separator.dsp.stft import Framing, hann, power
@@ -17,10 +19,10 @@ from separator.dsp.threads import spans, thread_map
 from separator.methods.room.filters import padded, response, taps_of
 
 _FLOOR = 1e-4  # of the mean power in a bin
-_JOB_SAMPLES = 2**16
-_MEMORY = 6
+_JOB_SAMPLES = 2**16  # that one thread works on
+_MEMORY = 6  # steps that L-BFGS remembers
 _RIDGE = 0.5  # without it, filters this long learn to cancel the notes that two instruments share
-_STEP_BACK, _TRIES = 0.3, 3
+_STEP_BACK, _TRIES = 0.3, 3  # of the line search
 
 
 class Cost:
@@ -28,7 +30,7 @@ class Cost:
 
     def __init__(self, inputs: np.ndarray, trusted: np.ndarray, outputs: int, taps: int, window: int) -> None:
         self._blocks, self._framing = CentredBlocks(taps), Framing(window, window // 2)
-        self._spectra = self._blocks.split(padded(inputs, taps))
+        self._spectra = self._blocks.split(inputs)
         self._identity = np.eye(outputs, len(inputs), dtype=np.float32)[..., None]
         self._jobs = spans(len(self._spectra), max(_JOB_SAMPLES // taps, 2))
         inputs, trusted = padded(inputs, taps), padded(trusted[None], taps)[0]
@@ -46,7 +48,7 @@ class Cost:
         self._frames, mean = len(cells), cells.mean(axis=0)
         mean += 1e-8 * mean.mean() + np.float32(1e-20)
         self._floor = _FLOOR * mean[:outputs]
-        curvature = products(1 / (cells[:, :outputs] + self._floor), cells) / self._frames / mean + 1e-3
+        curvature = products(1 / (blur(cells[:, :outputs]) + self._floor), cells) / self._frames / mean + 1e-3
         nearest = np.round(np.arange(taps // 2 + 1) * window / taps).astype(int)
         detail = power(Framing(taps, taps // 2).analyse(inputs)).mean(axis=0)
         self._curvature = 2 * curvature[..., nearest] * (detail + 0.1 * mean[:, nearest]) + 2 * _RIDGE
@@ -65,25 +67,25 @@ class Cost:
             spectra, counted = self._spectra[self._jobs[job]], self._counted[job]
             y = blocks.join(mixed(gains, spectra))
             cells = framing.analyse(y)
-            variance = power(cells) + self._floor
-            cells *= counted / variance
-            pull = np.zeros_like(y)
-            framing.overlap_add(framing.adjoint(cells), pull)
+            variance = blur(power(cells)) + self._floor
+            cells *= blur(counted / variance)
+            back = np.zeros_like(y)
+            framing.overlap_add(framing.adjoint(cells), back)
             return float(np.log(variance).sum(axis=(1, 2)) @ counted.ravel().astype(float)), products(
-                blocks.embed(pull), spectra
+                blocks.embed(back), spectra
             )
 
-        def volume(bins: slice) -> tuple[float, np.ndarray]:
+        def determinant(bins: slice) -> tuple[float, np.ndarray]:
             square = gains[:, :outputs, bins].transpose(2, 0, 1)
             return np.linalg.slogdet(square)[1].sum(dtype=float), np.linalg.inv(square).conj().transpose(
                 2, 1, 0
             )
 
-        costs, pulls = zip(*thread_map(run, range(len(self._jobs))), strict=True)
-        volumes, pushes = zip(*thread_map(volume, spans(blocks.hop + 1, 4096)), strict=True)
-        gradient = np.sum(pulls, axis=0) * np.float32(2 * blocks.hop / (self._frames * framing.window))
-        gradient[:, :outputs] -= np.concatenate(pushes, axis=2)
-        cost = sum(costs) / (self._frames * framing.bins) - 2 * sum(volumes) / (blocks.hop + 1)
+        costs, slopes = zip(*thread_map(run, range(len(self._jobs))), strict=True)
+        determinants, inverses = zip(*thread_map(determinant, spans(blocks.hop + 1, 4096)), strict=True)
+        gradient = np.sum(slopes, axis=0) * np.float32(2 * blocks.hop / (self._frames * framing.window))
+        gradient[:, :outputs] -= np.concatenate(inverses, axis=2)
+        cost = sum(costs) / (self._frames * framing.bins) - 2 * sum(determinants) / (blocks.hop + 1)
         cost += _RIDGE * float(np.vdot(filters, filters))
         return cost, 2 * (taps_of(gradient, blocks.hop) * (1 - self._identity) + _RIDGE * filters)
 
@@ -122,9 +124,37 @@ def _descend(
     return point
 
 
-def polish(
+def fit_cancelling_filters(
     inputs: np.ndarray, trusted: np.ndarray, *, outputs: int, taps: int, window: int, evaluations: int
 ) -> np.ndarray:
-    """V: (outputs, inputs, taps). Only samples where ``trusted`` is true are judged."""
+    """Find the filters V that take what is left of the other sources out of each of the first inputs.
+
+    Parameters
+    ----------
+    inputs : float32 (inputs, samples), roughly separated signals; those past ``outputs`` are only drawn on
+    trusted : bool (samples,), the samples that are judged
+    outputs : how many of the inputs to clean
+    taps : the length of the filters, with time zero in the middle
+    window : the length of the window in which the outputs are to be sparse
+    evaluations : about how often to evaluate the cost
+
+    Returns
+    -------
+    float32 (outputs, inputs, taps). The cleaned signals are ``inputs[:outputs] + convolved(V, inputs)``.
+
+    References
+    ----------
+    N. Ono, "Auxiliary-function-based independent vector analysis with power of vector-norm type weighting
+    functions", APSIPA 2012, for the time-varying Gaussian model of a source.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> s = (rng.normal(size=(2, 16384)) * (rng.random((2, 64)) < 0.5).repeat(256, axis=1)).astype("float32")
+    >>> z = s + 0.1 * np.roll(s[::-1], 5, axis=1)
+    >>> v = fit_cancelling_filters(z, np.ones(16384, bool), outputs=2, taps=128, window=64, evaluations=8)
+    >>> round(float(v[0, 1, 64 + 5]), 1)
+    -0.1
+    """
     cost = Cost(inputs, trusted, outputs, taps, window)
     return _descend(cost, cost.scaled, np.zeros((outputs, len(inputs), taps), np.float32), evaluations)
