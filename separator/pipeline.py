@@ -15,6 +15,7 @@ from separator.analysis.verdicts import judge_applied, rate_stems, track_finding
 from separator.audio.excerpt import Excerpt
 from separator.audio.recording import Recording, ScaledRecording, channel_count
 from separator.diagnostics import ChannelStatus, Diagnostics
+from separator.dsp.levels import safe_gain
 from separator.dsp.threads import single_threaded_blas
 from separator.errors import InputError
 from separator.model import Model
@@ -27,7 +28,7 @@ from separator.steps.step import Context, Earlier, Solution, Step
 Progress = Callable[[float], None]
 
 _LEAST_SHARE = 1e-9  # of a channel's power: the floor of the leakage table
-_USUAL_OCTAVES = 16  # a take that peaks within so many doublings of full scale is fitted as it is
+_LEAST_GAIN = 2.0**-120  # its inverse must fit single precision too
 
 
 @dataclass(frozen=True)
@@ -105,17 +106,14 @@ def _in_order(solution: Solution, stems: Excerpt) -> tuple[Solution, Excerpt]:
     return ordered, stems.select(order.tolist())
 
 
-def _gain_to_full_scale(recording: Recording) -> tuple[float, Excerpt]:
-    """A power of two that brings a take of floats far from full scale near it, and the excerpt at that gain.
-
-    Such a gain is exact, and spares every step from powers that overflow or vanish in single precision.
-    """
+def _at_safe_level(recording: Recording) -> tuple[Recording, Excerpt, float]:
+    """The take at its `safe_gain`, its excerpt at that gain, and the gain."""
     excerpt = read_excerpt(recording)
-    octaves = int(np.frexp(max(excerpt.audio.max(), -excerpt.audio.min()))[1])
-    if abs(octaves) <= _USUAL_OCTAVES:
-        return 1.0, excerpt
-    gain = 2.0 ** -np.clip(octaves, -120, 120).item()
-    return gain, read_excerpt(ScaledRecording(recording, gain))
+    gain = safe_gain(float(max(excerpt.audio.max(), -excerpt.audio.min())))
+    if gain == 1:
+        return recording, excerpt, gain
+    recording = ScaledRecording(recording, gain := max(gain, _LEAST_GAIN))
+    return recording, read_excerpt(recording), gain
 
 
 def fit_recording(recording: Recording, options: Options, progress: Progress = lambda _: None) -> Fitted:
@@ -125,13 +123,13 @@ def fit_recording(recording: Recording, options: Options, progress: Progress = l
     """
     check_size(recording, options)
     with single_threaded_blas():
-        gain, whole = _gain_to_full_scale(recording)
+        scaled, whole, gain = _at_safe_level(recording)
         screened = channels_to_use(whole, options)
         kept = options.singled_out
         statuses = tuple(ChannelStatus("live") if c in kept else found for c, found in enumerate(screened))
         used = live_channels(statuses, options)
         context = Context(
-            recording=recording if gain == 1 else ScaledRecording(recording, gain),
+            recording=scaled,
             options=options,
             channels=used,
             latency=options.latency_limit(recording.rate),

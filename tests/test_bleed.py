@@ -86,6 +86,12 @@ def test_preamp_gain_and_polarity_change_nothing():
     assert snr(clean(session().mixture * gains).stems / gains, usual().stems).min() > 70
 
 
+def test_an_offset_in_every_track_changes_nothing():
+    gains, inner = np.array([[1e-3], [-1], [20]], np.float32), between(1, SECONDS - 1)
+    stems = clean((session().mixture + 0.005) * gains).stems / gains - 0.005
+    assert snr(stems[:, inner], usual().stems[:, inner]).min() > 45
+
+
 def test_a_converter_offset_stays_in_its_track():
     scene, offsets, inner = session(), np.array([[0.005], [0], [-0.002]], np.float32), between(1, SECONDS - 1)
     stems = (clean(scene.mixture + offsets).stems - offsets)[:, inner]

@@ -19,7 +19,6 @@ _MEMORY_SECONDS = np.array([1e-6, 0.017, 0.09])  # bleed arrives at once, by ear
 _PEAKS = 16  # the most that are looked at, of those within 6 dB of the loudest
 _FALL_SECONDS = 0.12
 _BRIGHT_HZ = 3000  # cymbals have most of their power above this, and nothing else on a stage does
-_OWN_HITS_DB = 7.0  # over the predicted bleed; a mic that only hears the others stays near 3 dB
 
 
 class DrumSurvey:
@@ -101,8 +100,3 @@ class DrumSurvey:
         bleed = np.einsum("tpb,pb->tb", self._predictors, mix)
         parts = np.einsum("tpb,tb->pb", self._predictors, np.minimum(heard / (bleed + 1e-30), 1)) * mix
         return parts[:-1].sum(axis=1).reshape(len(self.memories), -1).sum(axis=0) / heard.sum(dtype=float)
-
-
-def has_own_hits(model: DrumModel) -> bool:
-    """Whether a drum is struck at this mic, as against heard from afar."""
-    return model.prominence_db > _OWN_HITS_DB

@@ -48,9 +48,8 @@ class Links:
 
     @property
     def wired(self) -> np.ndarray:
-        """Pairs that hold one sound at the same instant."""
-        heard = (self.clarity_db > _WIRED_DB) & (self.delay == 0)
-        return heard | heard.T
+        """Whether the row holds the column's sound at the same instant."""
+        return (self.clarity_db > _WIRED_DB) & (self.delay == 0)
 
     @property
     def heard(self) -> np.ndarray:

@@ -28,6 +28,11 @@ _QUIET = 0.1  # of the mic's mean power in a bin: cells of a stem under this cou
 _BURST_FRAMES = 4  # on either side of a burst in r, where the stem's own level is read
 _FAINT = 0.1  # of the stem's mean power in a band: bursts under this count little
 _MOST_BURSTS = 3.0  # times the coherent errors, since players who only keep time burst together too
+_DETAIL = 8  # passes of `blur` that leave a spectrum's outline; what they take away is its partials
+_ALIKE = (0.18, 0.38)  # correlations from which two stems may hold one sound, and surely do
+_NOT_PLAYING = 0.15  # of a stem's loud frames: under this, what it shares is not its own sound
+_ECHO = 0.15  # a stem that holds a sound this much more faintly than another holds only an echo of that one
+_COVERED = 2.0  # as much again is taken to lie under the stem's own sound
 _FLOOR_QUANTILES = (0.05, 0.1, 0.25, 0.9)
 _FLAT, _RESTING = 2.0, 0.1  # a floor's frames lie within this ratio, and this far under the loud ones
 _RESOLUTION = 1e-6  # of a stem's power: the least error that sums in single precision can show
@@ -41,17 +46,21 @@ class Errors:
     Attributes
     ----------
     masking : sound that was split between the stem and what was removed
-    leak : other sound that the stem still holds
+    leak : other stems' sound that the stem still holds
+    unmiked : further sound that it shares with other stems
     floor : steady sound in the stem's rests
     """
 
     masking: float
     leak: float
+    unmiked: float
     floor: float
 
     @property
     def sdr_db(self) -> float:
-        return float(-10 * np.log10(min(self.masking + self.leak + self.floor + _RESOLUTION, 1)))
+        return float(
+            -10 * np.log10(min(self.masking + self.leak + self.unmiked + self.floor + _RESOLUTION, 1))
+        )
 
 
 def _without_other_stems(removed: np.ndarray, stems: np.ndarray) -> np.ndarray:
@@ -98,7 +107,28 @@ def _coherent_leaks(stems: np.ndarray, level: np.ndarray, quiet: np.ndarray) -> 
         return np.clip(leaks, -heard[:, None], heard[:, None])
 
     edges = band_edges(stems.shape[2], 12, 0.3).tolist()
-    return np.sum(thread_map(measure, map(slice, edges, edges[1:])), axis=0).clip(0)
+    return np.sum(thread_map(measure, map(slice, edges, edges[1:])), axis=0)
+
+
+def _unmiked(level: np.ndarray, compared: np.ndarray) -> np.ndarray:
+    """The power of each stem at moments when it is faint, and its partials move just as another stem's do.
+
+    That is one sound in both, such as a talker who has no mic. Two players in unison share their partials,
+    but not every flutter of them. ``compared`` (stems, stems) is true of pairs that should share nothing.
+    """
+
+    def likeness(frames: slice) -> np.ndarray:
+        compressed = np.sqrt(np.sqrt(level[frames.start : frames.stop + _APART]))
+        change = compressed[_APART:] - compressed[:-_APART]
+        change -= blur(change, _DETAIL)
+        change /= np.sqrt(np.vecdot(change, change))[..., None] + np.float32(_TINY)
+        witness = loudness[frames, None] > _ECHO * loudness[frames, :, None]
+        return np.max(change @ change.mT * (compared & witness), axis=2)
+
+    heard = level[_APART:].sum(axis=2, dtype=float)
+    loudness = heard / (np.quantile(heard, 0.95, axis=0) + _TINY)
+    alike = blur(np.concatenate(thread_map(likeness, spans(len(heard), 64))).T, 2).T
+    return _COVERED * np.sum(heard * (loudness < _NOT_PLAYING) * np.interp(alike, _ALIKE, (0, 1)), axis=0)
 
 
 def _bursts(level: np.ndarray, removed: np.ndarray) -> np.ndarray:
@@ -143,15 +173,18 @@ def measure_errors(mics: Excerpt, stems: Excerpt, sharing: Sequence[Sequence[int
     quiet = _QUIET * power(heard).mean(axis=0) + np.float32(1e-12)
     removed, level = np.subtract(heard, kept, out=heard), power(kept)
 
-    leaks = _coherent_leaks(kept, level, quiet)
-    np.fill_diagonal(leaks, 0)
+    compared = ~np.eye(stems.channels, dtype=bool)
     for group in sharing:
-        leaks[np.ix_(group, group)] = 0
+        compared[np.ix_(group, group)] = False
+    leaks = _coherent_leaks(kept, level, quiet) * compared
     # The other sources in r add chance to its correlation with y, but also show what is left of them in y.
     shown, hidden = zip(
         *(_masking(kept, r) for r in (removed, _without_other_stems(removed, kept))), strict=True
     )
-    masking, leak = np.maximum(*shown) + np.minimum(*hidden), leaks.sum(axis=1)
+    masking, leak = np.maximum(*shown) + np.minimum(*hidden), leaks.sum(axis=1).clip(0)
     leak += np.minimum(_bursts(level, power(removed)), _MOST_BURSTS * (masking + leak))
+    unmiked = np.maximum(_unmiked(level, compared) - leak, 0)
     whole = level.sum(axis=(0, 2), dtype=float) + _TINY
-    return [Errors(*terms) for terms in (np.array([masking, leak, _floor(level)]) / whole).T.tolist()]
+    return [
+        Errors(*terms) for terms in (np.array([masking, leak, unmiked, _floor(level)]) / whole).T.tolist()
+    ]

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from separator.analysis.kit import DrumSurvey, has_own_hits
+from separator.analysis.kit import DrumSurvey
 from separator.analysis.links import Links, connected_sets
 from separator.analysis.session import Session, SessionTrack
 from separator.analysis.track_names import TrackName, read_names
@@ -27,7 +27,7 @@ _CLEAR_COPY_DB = 25.0  # the clarity of that delay
 _LEAST_RISE_DB, _LEAST_FALL_DB = 11.0, 6.0  # speech rises more slowly than this, and strings fall more slowly
 # The geometric mean of those two. A ringing tom has 10 dB or more, and a kick or a snare over 20.
 _STRUCK_DB, _SURELY_STRUCK_DB = 10.0, 16.0
-_OWN_HITS_LEVEL_DB = -6.0  # a drum's own hits are among its mic's loudest moments; an overhead's need not be
+_OWN_HIT_DB = 6.5  # over the predicted bleed: a hit that shows an unnamed track to be a drum's own mic
 
 _DIRECT: dict[str, Any] = {"role": "direct", "strength": 0.0, "reason": "its name marks it as a direct track"}
 _ROOM: dict[str, Any] = {
@@ -91,9 +91,8 @@ def _users_word(track: SessionTrack, channels: Sequence[int], options: Options) 
     own = [options.strengths[channel] for channel in channels if channel in options.strengths]
     if own or any(channel in options.clean for channel in channels):
         strength = min(own, default=options.strength)
-        track = replace(
-            track, strength=strength, settled=True, insisted=True, reason="no bleed was found in it"
-        )
+        track = replace(track, strength=strength, insisted=True, reason="no bleed was found in it")
+        track = replace(track, settled=track.settled and track.is_source, is_source=True)
     else:
         strength = options.strength
         track = replace(track, strength=track.strength * strength)
@@ -118,10 +117,14 @@ def find_roles(
     kit, struck = _kit_candidates(survey, names, heard, _by_track(links.near, tracks))
 
     band = ~kit & np.array([name.hint not in ("room", "overhead") for name in names])
+    repeated = np.array([set(track.channels) <= set(mixdowns) for track in tracks])
+    band &= ~repeated
     amplified = _amplified(links, tracks, names) & band & band[:, None]
     one_drum = (likeness > _ONE_DRUM) | [[bool(a.drum) and a.drum == b.drum for a in names] for b in names]
     one_matrix = not connected_sets(links.wired).any()  # then its crosstalk is the bleed to remove
-    one_signal = _by_track(links.wired & (links.likeness > _ONE_SIGNAL if one_matrix else True), tracks)
+    one_signal = _by_track(
+        links.wired & links.wired.T & (links.likeness > _ONE_SIGNAL if one_matrix else True), tracks
+    )
     one_signal &= band & band[:, None]
     same = amplified | one_signal | one_drum & kit & kit[:, None]
     found = connected_sets(same)
@@ -130,11 +133,11 @@ def find_roles(
         same[np.ix_(members, members)] = True
     instruments = connected_sets(same)
 
-    unsure = [i for i in np.flatnonzero(kit & struck).tolist() if not names[i].hint]
+    lateness = _by_track(links.heard & (links.delay > 0) & ~links.near, tracks)
+    far = (lateness & kit).sum(axis=1) > (heard & kit).sum(axis=1) / 2  # it hears most of the kit from afar
+    unsure = [i for i in np.flatnonzero(kit & struck & ~far).tolist() if not names[i].hint]
     trials = survey.fit({i: in_room & (found != found[i]) for i in unsure if len(tracks[i].channels) == 1})
-    hit = {
-        i for i, (model, _) in trials.items() if has_own_hits(model) and model.level_db > _OWN_HITS_LEVEL_DB
-    }
+    hit = {i for i, (model, _) in trials.items() if model.prominence_db > _OWN_HIT_DB}
 
     session = []
     for i, (track, name) in enumerate(zip(tracks, names, strict=True)):
@@ -151,11 +154,15 @@ def find_roles(
             settled=bool(amplified[i].any() or amplified[:, i].any()),
             feeds=tuple(np.flatnonzero(amplified[:, i]).tolist()),
         )
-        if set(track.channels) <= set(mixdowns):
+        if repeated[i]:
             entry = replace(entry, settled=True, in_room=False, **_ROOM)
         elif known := {"direct": _DIRECT, "room": _ROOM, "overhead": _OVERHEAD}.get(name.hint or ""):
             entry = replace(entry, settled=True, **known)
         elif kit[i]:
             entry = replace(entry, settled=True, **(_DRUM if name.hint or i in hit else _AROUND_KIT))
+        if entry.role == "drum" and (found[instruments == instruments[i]] != found[i]).any():
+            entry = replace(
+                entry, grouped=True, reason="it keeps the rest of its group, and no other bleed was found"
+            )
         session.append(_users_word(entry, [channels[c] for c in track.channels], options))
     return Session(tuple(session))

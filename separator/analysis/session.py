@@ -25,6 +25,9 @@ class SessionTrack:
     is_source: bool = True  # its sound is taken from the others; a room mic has none of its own
     settled: bool = False  # its role is known, and its levels are not to overrule that
     insisted: bool = False  # the user wants it cleaned, whatever it looks like
+    grouped: bool = (
+        False  # the user wants it to keep another instrument, which no drum mask can tell from bleed
+    )
     softened: bool = False  # its strength was lowered after it came to harm
     feeds: tuple[int, ...] = ()  # the tracks that hold its sound through an amplifier
 
@@ -51,7 +54,7 @@ class Session:
     @property
     def drums(self) -> list[int]:
         """The drum tracks that are to lose the rest of the kit."""
-        return [i for i, t in enumerate(self.tracks) if t.role == "drum" and t.in_kit and t.strength]
+        return [i for i, t in enumerate(self.tracks) if t.role == "drum" and t.strength and not t.grouped]
 
     @property
     def sharing(self) -> tuple[tuple[int, ...], ...]:

@@ -21,9 +21,14 @@ _MOST_CULPRITS, _LEAST_CULPRIT = 3, 0.1  # tracks that are named, and the least 
 # For each kind of error: its cause, then the remedy in a session of tracks and among shared mics.
 _EXPLANATIONS = {
     "leak": (
-        "other sound is left in it, from a source that moved or has no microphone of its own",
+        "other sources are left in it, as when they move or sound mostly through the room",
         "try --strength 1.5 on this track",
-        "give each source a microphone, and keep the sources still",
+        "keep the sources still, and near the microphones",
+    ),
+    "unmiked": (
+        "it shares a sound with other stems, most likely one that has no microphone of its own",
+        "give that sound a track of its own, or mute the stem where its player rests",
+        "use a microphone for each source",
     ),
     "masking": (
         "its own sound and the rest overlap, so some of each went the wrong way",

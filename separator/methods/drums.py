@@ -31,6 +31,7 @@ _DECAY_SPAN_SECONDS = 0.07  # over which a decay is measured
 _ALONE = 4.0  # times the bleed: a drum this loud rings alone in its cell
 _DECAY_PRIOR = 3  # the generous decay counts as this many measurements
 _LENGTHENING = 1.3  # a decay slows as it goes on, and only its start stands clear of the bleed
+_LOUD = 0.15  # of the loudest frame's power (8 dB down): a drum's own hits are at least this loud
 _SPARED = 0.4  # of the loudest frame's power (4 dB down): sound this loud may be a hit, and is kept
 
 
@@ -43,8 +44,7 @@ class DrumModel:
     decay: np.ndarray
     spill: np.ndarray
     ceiling: float
-    prominence_db: float  # by how much its strongest hits stand above the predicted bleed
-    level_db: float  # of those hits, against the mic's loudest moment
+    prominence_db: float  # the most by which a loud moment stands above the predicted bleed, over all bands
 
 
 @kernel
@@ -89,6 +89,13 @@ def _strongest_hits(heard: np.ndarray, bleed: np.ndarray) -> tuple[np.ndarray, n
     strength = np.vecdot(np.sqrt(heard), excess)
     frames = np.argsort(-strength)[: max(_FEWEST_FRAMES, int(np.sum(strength > strength.max() / 2)))]
     return frames, excess[frames].mean(axis=0) + np.float32(1e-6)
+
+
+def _prominence_db(heard: np.ndarray, bleed: np.ndarray) -> float:
+    levels = heard.sum(axis=1)
+    loud = running_peak(levels, 2)[1:] > _LOUD * levels.max()
+    ratios = (heard[1:] + heard[:-1])[loud] / (bleed[1:] + bleed[:-1])[loud]
+    return float(10 * np.log10(np.maximum(ratios, 0.5)).mean(axis=1).max(initial=0))
 
 
 def _measured_decay(
@@ -160,7 +167,8 @@ def fit_drum(heard: np.ndarray, predictors: np.ndarray, hertz: np.ndarray, hop_s
         return weight, _RIDGE * (1 - weight) * (predicted / total) / total
 
     mix = _regress(target, sampled, np.minimum(mix, start), _AWAY_STEPS, away_from_hits)
-    strongest, excess = _strongest_hits(heard, bleed_of(mix))
+    predicted = bleed_of(mix)
+    excess = _strongest_hits(heard, predicted)[1]
     span = max(round(_DECAY_SPAN_SECONDS / hop_seconds), 1)
     calm = running_peak(onsets, span // 2 + 1) < rule.threshold
     decay = np.minimum(
@@ -172,6 +180,5 @@ def fit_drum(heard: np.ndarray, predictors: np.ndarray, hertz: np.ndarray, hop_s
         decay=np.exp(decay),
         spill=np.exp(-excess),
         ceiling=_SPARED * float(levels.max()),
-        prominence_db=float(10 * np.log10(np.e) * (excess @ excess) / excess.sum()),
-        level_db=float(10 * np.log10(levels[strongest].max() / levels.max())),
+        prominence_db=_prominence_db(heard, predicted),
     )

@@ -164,7 +164,8 @@ class Duck(Spectral):
     subtractive: ClassVar[bool] = True
     residue: np.ndarray  # float32 (stems, stems, bins): the part of each column's power left in each row
     stereo: tuple[tuple[int, int], ...] = ()  # pairs of stems that share one gain, which keeps their image
-    bands: tuple[int, ...] = (0, 130, 300, 600, 1200)  # first bins; in each band a player plays or rests
+    # The lowest band holds a converter's offset, which must not pass for a player.
+    bands: tuple[int, ...] = (0, 4, 130, 300, 600, 1200)  # first bins; in each a player plays or rests
     ringing: float = 0.3  # the share of a frame's bleed that a room carries into the next
     playing_weight: float = 2.0  # times the residue is allowed for while a player plays ...
     resting_weight: float = 300.0  # ... and this many times more while they rest ...

@@ -23,6 +23,7 @@ from separator.steps.step import Context, Solution
 
 _DUCK_SECONDS, _SHORTEST_DUCK_SECONDS = 0.093, 0.01
 _PHRASE_SECONDS = 2.0  # about how long a player may stay in one place
+_DIRECT = 0.01  # of a track's power: the most bleed in one that may be an amplifier's DI
 _GUESS_WEIGHT = 0.5  # a path that moves too much to be fitted still leaks about as its levels say
 _HARDEST = 30.0  # times the measured residue is ducked at a strength of 2
 _NO_PLAYER = "no sound of its own was heard in it, as in a room mic or the mic of someone who does not play"
@@ -87,7 +88,8 @@ def _pair_amplifiers(
         rows = list(track.signals)
         source = int((leaked * found)[rows].sum(axis=0).argmax())
         mostly = (leaked * found)[rows, source].sum() > (leaked * found)[rows].sum() / 2
-        if mostly and not found[source].any() and harm(tracks.audio[rows], stems.audio[rows], tracks.rate):
+        direct = (leaked * found)[source].sum() < _DIRECT
+        if mostly and direct and harm(tracks.audio[rows], stems.audio[rows], tracks.rate):
             layout.unite(*rows, source)
 
 
@@ -100,7 +102,7 @@ def _revised(session: Session, layout: Layout, found: np.ndarray) -> Session:
             if layout.unowned[rows].all():
                 reason = _NO_PLAYER if track.strength else track.reason
                 changes |= {"role": "ambient", "is_source": False, "strength": 0.0, "reason": reason}
-            elif not (found[rows].any() or track.is_mic):
+            elif not (found[rows].any() or (track.is_mic and found.any())):
                 changes |= {"role": "direct"}
         session = session.with_track(index, **changes)
     return session

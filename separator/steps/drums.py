@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from separator.analysis.kit import OVERLAP, WINDOW_SECONDS, DrumSurvey, has_own_hits
+from separator.analysis.kit import OVERLAP, WINDOW_SECONDS, DrumSurvey
 from separator.dsp.stft import window_near
 from separator.model.drums import Drums
 from separator.steps.step import Context, Solution
 
 _SHORTEST_SECONDS = 0.005  # a shorter window cannot tell a drum's pitch from a cymbal
 _LATENCY_SHARE = 1 / 3  # of a tight budget; the rest goes to cancelling the band
+_OWN_HIT_DB = 5.0  # over the predicted bleed; a drum that is never struck stays under 3 dB
 _HARDEST = 10.0  # times the predicted bleed is allowed for at a strength of 2
 
 
@@ -38,7 +39,7 @@ def fit(context: Context) -> Solution | None:
     sources = {drum: in_room & (instruments != instruments[drum]) for drum in session.drums}
     fits = survey.fit(sources)
     for drum in session.drums:
-        if not (has_own_hits(fits[drum][0]) or session.tracks[drum].insisted):
+        if not (fits[drum][0].prominence_db > _OWN_HIT_DB or session.tracks[drum].insisted):
             session = session.with_track(drum, reason="no hit of its own stands clear of the bleed")
             del fits[drum]
     if not fits:

@@ -67,8 +67,9 @@ def plan_steps(context: Context) -> Plan:
     def room_again(now: Context) -> Solution | None:
         return room_trial() if now.excerpt is context.excerpt else _step("room").fit(now)
 
-    tracks = live_tracks(context.recording.tracks, context.channels)
-    choice = choose_method(context.excerpt, tracks, context.options, room_shares)
+    rows = [row for row in range(len(context.channels)) if row not in context.mixdowns]
+    tracks = live_tracks(context.recording.tracks, tuple(context.channels[row] for row in rows))
+    choice = choose_method(context.excerpt.select(rows), tracks, context.options, room_shares)
     if context.options.for_tracks and not choice.keeps_tracks:
         raise UsageError(
             f"{context.options.for_tracks} applies to a session of tracks, and this take is not one. "
