@@ -240,6 +240,17 @@ def test_96_khz_with_an_empty_band_is_as_good():
     )
 
 
+@pytest.mark.parametrize("rate", [44_100, 96_000])
+def test_bleed_leaves_the_treble_too_at_real_rates(rate):
+    parts = sosfilt(butter(2, 25, "high", fs=rate, output="sos"), band(PLAYERS, 10, rate))
+    scene = close_mic_scene(parts, rate).with_noise("white", 70)
+    stems = separator.separate(scene.mixture, rate).stems
+    assert gain_db(stems, scene.mixture, scene.truth).min() > 12
+    treble = butter(4, (8000, 15_000), "band", fs=rate, output="sos")
+    left, bleed = (level_db(sosfilt(treble, x - scene.truth)) for x in (stems, scene.mixture))
+    assert (left - bleed)[:2].max() < -10  # the cymbals, in the singer's and the guitar's mics
+
+
 @pytest.mark.parametrize(("seconds", "least_db"), [(0.3, -1), (2, 3)])
 def test_short_clips_are_not_harmed(seconds, least_db):
     clip = between(4, 4 + seconds)

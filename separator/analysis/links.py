@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from separator.audio.excerpt import Excerpt
-from separator.dsp.stft import Framing, power, window_near
+from separator.dsp.stft import Framing, window_near
+from separator.dsp.threads import spans, thread_map
 from separator.methods.delays import arrival_times
 
 _WINDOW_SECONDS = 0.046  # shows delays of up to 8 m of air
@@ -38,10 +39,14 @@ class Links:
         framing, bins = Framing(window, window), min(_TOP_HZ * window // excerpt.rate, window // 2)
         count = min(frames, 2 * excerpt.audio.shape[1] // window, _MOST_VALUES // window // excerpt.channels)
         starts = np.linspace(0, excerpt.audio.shape[1] - window, count).astype(int)
-        drawn = np.hstack([excerpt.audio[:, start : start + window] for start in starts])
-        spectra = Excerpt(drawn, excerpt.rate).spectra(framing, bins=bins)
+
+        def analyse(some: slice) -> np.ndarray:
+            drawn = np.hstack([excerpt.audio[:, start : start + window] for start in starts[some]])
+            return framing.analyse(drawn)[..., :bins].copy()
+
+        spectra = np.concatenate(thread_map(analyse, spans(count, 32)))
         clarity_db, delay = arrival_times(spectra, window)
-        envelopes = np.sqrt(power(spectra[..., 2:]).sum(axis=2, dtype=float)).T
+        envelopes = np.sqrt(np.vecdot(spectra[..., 2:], spectra[..., 2:]).real, dtype=float).T
         envelopes -= envelopes.mean(axis=1, keepdims=True)
         envelopes /= np.linalg.norm(envelopes, axis=1, keepdims=True) + 1e-30
         return cls(clarity_db, delay / excerpt.rate, envelopes @ envelopes.T)

@@ -167,9 +167,11 @@ def measure_errors(mics: Excerpt, stems: Excerpt, sharing: Sequence[Sequence[int
     """
     longest = max(stretch.shape[1] for stretch in stems.stretches())
     window = window_near(_WINDOW_SECONDS * stems.rate, limit=longest / _FEWEST_FRAMES)
-    sizes = np.array([max(mic.max(), -mic.min()) or 1 for mic in mics.audio], np.float32)[:, None]
+    sizes = np.array([max(mic.max(), -mic.min(), _TINY) for mic in mics.audio], np.float32)[:, None]
     framing, bins = Framing(window, window // _APART), max(_TOP_HZ * window // stems.rate, 8)
-    heard, kept = (x.spectra(framing, bins=bins)[..., 2:] / sizes for x in (mics, stems))
+    heard, kept = (x.spectra(framing, bins=bins)[..., 2:] for x in (mics, stems))
+    for spectra in (heard, kept):
+        spectra *= 1 / sizes
     quiet = _QUIET * power(heard).mean(axis=0) + np.float32(1e-12)
     removed, level = np.subtract(heard, kept, out=heard), power(kept)
 

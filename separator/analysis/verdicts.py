@@ -17,6 +17,7 @@ from separator.model.stream import run_stages
 _GOOD_DB, _FAIR_DB = 15.0, 8.0  # at the first the other sources are background; under the second they compete
 _WORSE_DB = 6.0  # a stem that is not good, and this much worse than in its fit, no longer fits its model
 _MOST_CULPRITS, _LEAST_CULPRIT = 3, 0.1  # tracks that are named, and the least share of the bleed for that
+_NO_BLEED = 1e-7  # of a track's power; a track that lost only clicks or hum has no more from any other
 
 # For each kind of error: its cause, then the remedy in a session of tracks and among shared mics.
 _EXPLANATIONS = {
@@ -100,7 +101,9 @@ def track_findings(
             [shares[np.ix_(other.channels, rows)].sum() * (other is not track) for other in live]
         )
         most = np.argsort(-bleed, kind="stable")[:_MOST_CULPRITS]
-        culprits = tuple(live[i].name for i in most if bleed[i] >= _LEAST_CULPRIT * bleed.sum())
+        culprits = tuple(
+            live[i].name for i in most if bleed[i] >= max(_LEAST_CULPRIT * bleed.sum(), _NO_BLEED)
+        )
         findings.append(
             TrackFinding(
                 track.name, channels, role, round(10 * np.log10(removed / whole).item(), 1), culprits

@@ -8,6 +8,7 @@ channel's own sound.
 import numpy as np
 
 from separator.dsp.stft import power
+from separator.dsp.threads import spans, thread_map
 
 _TINY = np.float32(1e-30)
 _QUIET = 0.03  # of a channel's mean power in a bin: cells fainter than this in all channels count little
@@ -38,12 +39,16 @@ def arrival_times(spectra: np.ndarray, window: int) -> tuple[np.ndarray, np.ndar
     >>> bool(clarity_db[1, 0] > 30), int(delay[1, 0])
     (True, 10)
     """
-    cells, lags = np.ascontiguousarray(spectra.transpose(2, 1, 0)), window // 2
-    level = power(cells)
-    phases = cells / (np.sqrt(level) + _TINY)
-    level /= level.mean(axis=2, keepdims=True) + _TINY
-    weights = np.square(level / (level.sum(axis=1, keepdims=True) + _QUIET * level.shape[1]))
-    cross = phases @ (weights * phases).conj().mT / np.sqrt(np.vecdot(weights, weights) + 1e-3)[:, None]
+
+    def cross_spectra(bins: slice) -> np.ndarray:
+        cells = np.ascontiguousarray(spectra[..., bins].transpose(2, 1, 0))
+        level = power(cells)
+        phases = cells * (1 / (np.sqrt(level) + _TINY))
+        level *= 1 / (level.mean(axis=2, keepdims=True) + _TINY)
+        weights = np.square(level / (level.sum(axis=1, keepdims=True) + _QUIET * level.shape[1]))
+        return phases @ (weights * phases).conj().mT / np.sqrt(np.vecdot(weights, weights) + 1e-3)[:, None]
+
+    cross, lags = np.concatenate(thread_map(cross_spectra, spans(spectra.shape[2], 16))), window // 2
     correlation = power(np.fft.ifft(cross, lags, axis=0))
     clarity = (correlation.max(axis=0) + _TINY) / (np.median(correlation, axis=0) + _TINY)
     return 10 * np.log10(clarity), 2 * ((correlation.argmax(axis=0) + lags // 2) % lags - lags // 2)

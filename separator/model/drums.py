@@ -59,6 +59,9 @@ class HitRule(NamedTuple):
     ringing_margin: float = 3.0  # times the bleed: power above this renews a band that still rings ...
     silent_margin: float = 60.0  # ... and power above this is the drum's even with no hit
     most_over_heard: float = 4.0  # a decay is cut short where it has this many times the mic's power
+    least_ratio: float = 0.5  # a band that is fainter than predicted counts against a hit only this far
+    still_ringing: float = 0.25  # a band rings for sure while the drum has this share of its power
+    ceiling_knee: float = 2 / 3  # of the ceiling: from here up, a frame is more and more spared
     adaptation: float = 0.1  # the weight of one frame in the running ratio of heard to predicted bleed ...
     most_correction: float = 4.0  # ... by which the prediction is raised, up to this factor
 
@@ -79,7 +82,8 @@ def follow_drum(
     ``heard`` and ``bleed`` are (frames, bands); the last frame is only looked ahead to. ``state`` (4, bands)
     starts as zeros and is updated. The other arguments are those of `Drums`, and ``rule`` is a `HitRule`.
     """
-    threshold, steepness, ringing_margin, silent_margin, most_over_heard, adaptation, most_correction = rule
+    threshold, steepness, ringing_margin, silent_margin, most_over_heard = rule[:5]
+    least_ratio, still_ringing, ceiling_knee, adaptation, most_correction = rule[5:]
     frames, bands = len(heard) - 1, heard.shape[1]
     own, rest = np.empty((frames, bands), np.float32), np.empty((frames, bands), np.float32)
     onsets = np.empty(frames, np.float32)
@@ -93,16 +97,16 @@ def follow_drum(
                 max(lately_heard[b] / (lately_predicted[b] + LEAST_POWER), 1.0), most_correction
             )
             expected = correction[b] * (bleed[t, b] + bleed[t + 1, b]) + 2 * ringing[b] + LEAST_POWER
-            onset += weights[b] * np.log(max((heard[t, b] + heard[t + 1, b]) / expected, 0.5))
+            onset += weights[b] * np.log(max((heard[t, b] + heard[t + 1, b]) / expected, least_ratio))
             level += max(heard[t, b], heard[t + 1, b])
         onsets[t], now = onset, 1 / (1 + np.exp(-steepness * (onset - threshold)))
         hit, last_hit[0] = max(now, last_hit[0]) ** 2, now
-        spared = min(max(3 * level / ceiling - 2, 0.0), 1.0)
+        spared = min(max((level / ceiling - ceiling_knee) / (1 - ceiling_knee), 0.0), 1.0)
         for b in range(bands):
             power, predicted = float(heard[t, b]), float(bleed[t, b]) + LEAST_POWER
             other = correction[b] * predicted
             other *= (1 - spared) * other / (other + spill[b] * max(ringing[b], hit * power))
-            audible = min(4 * ringing[b] / (ringing[b] + other + LEAST_POWER), 1.0) ** 2
+            audible = min(ringing[b] / (ringing[b] + other + LEAST_POWER) / still_ringing, 1.0) ** 2
             fresh = max(hit * (power - other), audible * (power - ringing_margin * other))
             fresh = max(fresh, power - silent_margin * other)
             ringing[b] = min(max(ringing[b], fresh), most_over_heard * max(power, heard[t + 1, b]))

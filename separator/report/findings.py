@@ -61,8 +61,9 @@ def treatment(record: TakeRecord, stem: StemFile) -> str:
         return judged.cause or ""
     if not track or track.removed_db is None:
         return ""
-    whose = f", mostly from {', '.join(track.removed_from)}" if track.removed_from else ""
-    return f"removed bleed at {track.removed_db:z.0f} dB{whose}"
+    if not track.removed_from:
+        return f"removed faults or noise at {track.removed_db:z.0f} dB"
+    return f"removed bleed at {track.removed_db:z.0f} dB, mostly from {', '.join(track.removed_from)}"
 
 
 def to_check(record: TakeRecord) -> list[tuple[str, list[StemFile]]]:

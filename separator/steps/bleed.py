@@ -126,7 +126,9 @@ def fit(context: Context) -> Solution:
         warnings = () if session.drums or layout.rivals.any() else (_NO_RIVALS,)
         return replace(nothing, warnings=warnings, session=_revised(session, layout, np.ones_like(fitted)))
     leakage = survey.narrow.leakage() * (fitted | _amplified(session))
-    paths = fit_paths(excerpt, leakage, survey.earliest(fitted), session.by_signal("insisted"))
+    paths = fit_paths(
+        audio, rate, leakage, earliest=survey.earliest(fitted), sure=session.by_signal("insisted")
+    )
     context.progress(0.6)
     cancel_window, duck_window = _windows(paths, rate, context.latency, options)
 
@@ -137,7 +139,7 @@ def fit(context: Context) -> Solution:
 
     def leaks(stems: Excerpt, level: np.ndarray, removed: np.ndarray) -> np.ndarray:
         spectrum = level.sum(axis=0, dtype=float) + np.finfo(np.float32).tiny
-        gains = paths.gains(survey.window)[0][..., : spectrum.shape[1]]
+        gains = paths.gains(survey.window)[..., : spectrum.shape[1]]
         return _leaked(excerpt, stems, (gains * spectrum).sum(axis=2) * removed, spectrum, paths.found)
 
     if not (paths.found & fitted).any():
@@ -146,7 +148,7 @@ def fit(context: Context) -> Solution:
     level = power(survey.analyse(stems))
     leaked = leaks(stems, level, fitted)
     _pair_amplifiers(session, layout, excerpt, stems, leaked, paths.found & fitted)
-    layout.revise(survey, level, paths.gains(survey.window)[0])
+    layout.revise(survey, level, paths.gains(survey.window))
     rivals = _bleeding(session, layout) & fitted
     if cancel_window != cancel.window or (rivals != fitted)[paths.found].any():
         cancel, stems = cancelled(cancel_window, rivals)
@@ -164,7 +166,7 @@ def fit(context: Context) -> Solution:
     if duck_window and (ducked & (subtracted > 0)[:, None]).any():
         framing = SineFraming(duck_window, duck_window // 2)
         spectra = framing.analyse(np.pad(stems.audio, ((0, 0), (duck_window, duck_window))))
-        expected = (paths.gains(duck_window)[0] + _GUESS_WEIGHT * leakage[..., None]) * ducked[..., None]
+        expected = (paths.gains(duck_window) + _GUESS_WEIGHT * leakage[..., None]) * ducked[..., None]
         hertz, phrase = np.fft.rfftfreq(duck_window, 1 / rate), round(_PHRASE_SECONDS * rate / framing.hop)
         residue, worst = coherent_residue(spectra, expected.astype(np.float32), hertz, phrase)
         factors = resting_factors(spectra, residue, worst).round(3)

@@ -1,10 +1,9 @@
-"""Cuts the excerpt into bands, fits the paths in each at its own low rate, and joins the results."""
+"""Cuts the tracks into bands, fits the paths in each at its own low rate, and joins the results."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from separator.audio.excerpt import Excerpt
 from separator.dsp.convolution import Blocks
 from separator.dsp.stft import window_near
 from separator.dsp.threads import spans, thread_map
@@ -54,14 +53,13 @@ class Paths:
     blocks: Blocks
     response: np.ndarray  # A - I of the paths found, in the bins of the blocks up to the top of the last band
     found: np.ndarray  # (mics, sources): whether the evidence shows a path
-    powers: np.ndarray  # `PathFit.gains` and `PathFit.doubt`, stacked, in bins `_FINE` times as wide
+    powers: np.ndarray  # `PathFit.gains`, in bins `_FINE` times as wide
     rounds: int  # over all bands
 
-    def gains(self, window: int) -> tuple[np.ndarray, np.ndarray]:
-        """In a window's bins: the power gain to expect of each path, and the part of it that is in doubt."""
+    def gains(self, window: int) -> np.ndarray:
+        """The power gain to expect of each path, in a window's bins."""
         nearest = np.arange(window // 2 + 1) * 2 * self.blocks.hop // (_FINE * window)
-        gains, doubt = self.powers.take(nearest, axis=3, mode="clip")
-        return gains, doubt
+        return self.powers.take(nearest, axis=2, mode="clip")
 
 
 def _choose_bands(spectrum: np.ndarray, per_bin: int, total: np.ndarray) -> list[_Band]:
@@ -92,7 +90,9 @@ def _band_signal(spectrum: np.ndarray, bins: int) -> np.ndarray:
     return np.fft.irfft(spectrum[:, : bins + 1], 2 * bins, norm="ortho")
 
 
-def _join(bands: list[_Band], fits: list[PathFit], blocks: Blocks, seconds: float, sure: np.ndarray) -> Paths:
+def _join(
+    bands: list[_Band], fits: list[PathFit], blocks: Blocks, seconds: float, sure: np.ndarray | bool
+) -> Paths:
     """Cross-fade the bands, and drop the paths that chance explains."""
     by_band = np.array([fit.evidence() for fit in fits]) / np.interp(seconds, _BLEEDS_SECONDS, _BLEEDS)
     evidence, best_two = by_band.max(axis=0), np.sort(by_band.max(axis=2), axis=0)[-2:]
@@ -100,7 +100,7 @@ def _join(bands: list[_Band], fits: list[PathFit], blocks: Blocks, seconds: floa
     found = (evidence > _FURTHER) & (sure | (best_two.prod(axis=0) > 1))[:, None]
     top = max(band.start + band.bins for band in bands)
     response = np.zeros((*found.shape, _FINE * top + 1), np.complex64)
-    powers = np.zeros((2, *found.shape, top + 1), np.float32)
+    powers = np.zeros((*found.shape, top + 1), np.float32)
     for band, fit in sorted(zip(bands, fits, strict=True), key=lambda pair: pair[0].start):
         at = np.arange(_FINE * band.bins + 1) / _FINE
         rising = 2 * at / _OVERLAP - 0.5 if band.start else 1
@@ -108,40 +108,61 @@ def _join(bands: list[_Band], fits: list[PathFit], blocks: Blocks, seconds: floa
         response[..., _FINE * band.start :][..., : len(at)] += fit.response() * fade
         coarse = np.arange(band.bins + 1) // band.plan.shortening
         skip = _OVERLAP // 2 if band.start else 0
-        powers[..., band.start + skip :][..., : len(coarse) - skip] = np.take(
-            [fit.gains(), fit.doubt()], coarse[skip:], axis=3
-        )
+        powers[..., band.start + skip :][..., : len(coarse) - skip] = fit.gains()[..., coarse[skip:]]
     response *= found[..., None]
     powers *= np.where(found, 1, evidence.clip(max=1))[..., None]
     return Paths(blocks, response[..., : blocks.hop + 1], found, powers, sum(fit.rounds for fit in fits))
 
 
-def fit_paths(excerpt: Excerpt, leakage: np.ndarray, earliest: float, sure: np.ndarray) -> Paths:
-    """Fit the paths that ``leakage`` (mics, sources), a first guess of their power gains, does not forbid.
+def fit_paths(
+    x: np.ndarray, rate: int, leakage: np.ndarray, *, earliest: float = 0.0, sure: np.ndarray | bool = False
+) -> Paths:
+    """Find the filters by which each close mic's player reaches the other mics.
 
-    ``earliest`` is the time, in seconds, by which bleed is known to come before its source. ``sure``
-    (mics,) is true of mics that are known to have bleed, so that their paths need less evidence.
+    Parameters
+    ----------
+    x : float32 (mics, samples)
+        Centred, and of about unit variance.
+    rate : int
+    leakage : (mics, sources)
+        A first guess of each path's power gain. A 0 forbids the path.
+    earliest : float
+        The seconds by which bleed is known to come before its source.
+    sure : (mics,), optional
+        True of mics that are known to have bleed, so that their paths need less evidence.
+
+    References
+    ----------
+    The prior of each path is sized by the evidence: MacKay, Bayesian interpolation, 1992.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> parts = rng.normal(size=(2, 80_000)) * 2 * rng.random((2, 80)).repeat(1000, axis=1) ** 2
+    >>> x = np.array([parts[0] + 0.3 * np.roll(parts[1], 40), parts[1]], np.float32)
+    >>> fit_paths(x, 8000, 0.1 * (1 - np.eye(2))).found.tolist()
+    [[False, True], [False, False]]
     """
-    samples = excerpt.audio.shape[1]
-    window = window_near(_WINDOW_SECONDS * excerpt.rate)
+    samples = x.shape[1]
+    window = window_near(_WINDOW_SECONDS * rate)
     blocks = Blocks(_FINE * window // 2)
     length = -(-(samples + blocks.hop // 2) // (2 * blocks.hop)) * 2 * blocks.hop
     per_bin = length // window
 
-    spectrum, heard = _analyse(np.pad(excerpt.audio, ((0, 0), (0, length - samples))), window // 8)
+    spectrum, heard = _analyse(np.pad(x, ((0, 0), (0, length - samples))), window // 8)
     total = np.vecdot(spectrum, spectrum).real
 
     def fit(band: _Band) -> PathFit:
-        rate = 2 * band.bins * excerpt.rate / window
+        low_rate = 2 * band.bins * rate / window
         paths = PathFit(
             _band_signal(spectrum[:, band.start * per_bin :], band.bins * per_bin),
-            rate,
+            low_rate,
             leakage,
             heard,
             blocks=Blocks(_FINE * band.bins),
             window=2 * band.bins // band.plan.shortening,
             taps=4 * band.bins // min(band.plan.shortening, 2),
-            early=int(max(_EARLY_SECONDS, 1.4 * earliest) * rate) + 1,
+            early=int(max(_EARLY_SECONDS, 1.4 * earliest) * low_rate) + 1,
         )
         paths.run(_FEWEST_ROUNDS, band.plan.rounds, _NEGLIGIBLE * total / (band.bins * per_bin))
         return paths
@@ -150,4 +171,4 @@ def fit_paths(excerpt: Excerpt, leakage: np.ndarray, earliest: float, sure: np.n
     bands = (
         bands[3:4] + bands[:3] + bands[4:]
     )  # the two widest far apart, so that they do not add up in memory
-    return _join(bands, thread_map(fit, bands), blocks, excerpt.seconds, sure)
+    return _join(bands, thread_map(fit, bands), blocks, samples / rate, sure)

@@ -102,10 +102,6 @@ class PathFit:
         """The power gain to expect of each path, (mics, sources, bins)."""
         return self._prior * self._allowed
 
-    def doubt(self) -> np.ndarray:
-        """The part of `gains` that the data could not settle."""
-        return self.gains() * ((1 - self._settled) * self._decay).sum(axis=0) / self._decay.sum()
-
     def evidence(self) -> np.ndarray:
         """That each path exists: its taps' power over their noise, times their power over the first guess.
 
