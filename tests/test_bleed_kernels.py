@@ -99,7 +99,7 @@ def test_ducking_follows_its_formula(seed):
     level = (padded[..., :-2] + 2 * padded[..., 1:-1] + padded[..., 2:]) / 4
     ratio = np.einsum("mjf,tjf->tmf", residue, 0.7 * level[1:] + 0.3 * level[:-1]) / level[1:]
     clear, total = (
-        np.add.reduceat(p[:-2] + 2 * p[1:-1] + p[2:], [0, 130], axis=2).repeat([130, 63], axis=2)
+        np.add.reduceat(p[:-2] + 2 * p[1:-1] + p[2:], [0, 4, 130], axis=2).repeat([4, 126, 63], axis=2)
         for p in (level[1:] / (1 + (300 * ratio) ** 2), level[1:])
     )
     weight = 2 + 300 * np.maximum(1 - 4 * clear / total, 0) ** 2

@@ -18,6 +18,7 @@ from separator.evaluation.metrics import snr
 from separator.evaluation.scenes import close_mic_scene, matrix_scene, room_scene
 from separator.evaluation.synthesis import talkers
 from separator.model.bleed import Cancel
+from separator.steps.step import Solution
 
 
 @cache
@@ -231,8 +232,8 @@ def test_single_tracks_take_a_strength_of_their_own_and_the_estimate_follows():
     np.testing.assert_allclose(result.stems[2], (usual.stems[2] + take.tracks[2]) / 2, atol=1e-5)
     np.testing.assert_array_equal(result.stems[3], take.tracks[3])
     half, true = result.diagnostics.quality[2].estimated_sdr_db, snr(result.stems[2], take.truth[2])
-    assert half == pytest.approx(true, abs=4)
-    assert half < usual.diagnostics.quality[2].estimated_sdr_db - 4
+    assert true - 5 < half < true + 2
+    assert half < usual.diagnostics.quality[2].estimated_sdr_db - 2
 
 
 @pytest.mark.parametrize("options", [{"leave": [0]}, {"strength": 0.5}, {"strengths": {1: 2}}])
@@ -245,22 +246,20 @@ def test_options_for_tracks_are_refused_where_the_stems_are_sources(options):
 
 @pytest.mark.parametrize(("lost", "kept"), [(0.3, 0.85), (0.9, 1)])
 def test_a_stem_that_lost_its_own_sound_is_redone_more_gently_or_handed_back(monkeypatch, lost, kept):
-    def gutting(stage, *arguments, **keywords):
-        """As if the fit had found that much of the first track's own sound to be bleed."""
-        found = fitted(stage, *arguments, **keywords)
-        found.response[0, 0] = 0
-        found.response[0, 0, 0] = lost
-        return found
+    def gutting(context):
+        """As if the fit had found that part of the first track, and nothing else, to be bleed."""
+        response = np.zeros((1, 3, 3, 257), np.complex64)
+        response[0, 0, 0] = lost
+        return Solution(stages=(Cancel(512, 256, response, 0),), mics=(0, 1, 2))
 
-    from separator.steps.bleed import cancel_stage as fitted
-
-    monkeypatch.setattr("separator.steps.bleed.cancel_stage", gutting)
-    scene = close_mic_scene(talkers(3, 10, 16_000), 16_000).with_noise("white", 60)
-    result = separator.separate(scene.mixture, scene.rate, method="bleed", denoise=False)
-    assert isinstance(result.model.stages[0], Cancel)
-    np.testing.assert_allclose(result.stems[0], kept * scene.mixture[0], atol=0.02 * (kept < 1))
-    said = result.diagnostics.warnings[0] if kept < 1 else result.diagnostics.quality[0].cause
-    assert "its own" in said or "own sound" in said
+    monkeypatch.setattr("separator.steps.bleed.fit", gutting)
+    scene = close_mic_scene(talkers(3, 4, 16_000), 16_000).with_noise("white", 60)
+    result = separator.separate(scene.mixture, scene.rate, method="bleed")
+    np.testing.assert_allclose(result.stems[0], kept * scene.mixture[0], atol=1e-6 * (kept < 1))
+    if kept < 1:
+        assert result.diagnostics.warnings[0].endswith("harm to the track's own sound: Track 1.")
+    else:
+        assert result.diagnostics.quality[0].cause == "cleaning took away its own sound"
 
 
 def test_a_stereo_image_that_moves_counts_as_harm():

@@ -21,7 +21,7 @@ _APART = 2  # frames overlap by half, so frames this far apart share no samples
 _FEWEST_FRAMES = 16  # the window shrinks until a short take is this many windows long
 _PARTS = 8  # stretches whose disagreement shows how much of a correlation is chance
 _SIGNIFICANT = 1.5  # standard errors, under which a correlation counts for nothing
-_UNMODELLED = 1.8  # a real filter errs nearly twice as much as the ideal one whose error y·r is
+_UNMODELLED = 1.5  # a real filter errs half as much again as the ideal one whose error y·r is
 _UNSEEN = 0.2  # of that chance is counted in any case, so that what cannot be seen is not called absent
 _RIDGE = 1e-4  # keeps stems that are nearly alike from making a regression singular
 _QUIET = 0.1  # of the mic's mean power in a bin: cells of a stem under this count alike
@@ -185,7 +185,7 @@ def measure_errors(mics: Excerpt, stems: Excerpt, sharing: Sequence[Sequence[int
     )
     masking, leak = np.maximum(*shown) + np.minimum(*hidden), leaks.sum(axis=1).clip(0)
     leak += np.minimum(_bursts(level, power(removed)), _MOST_BURSTS * (masking + leak))
-    unmiked = np.maximum(_unmiked(level, compared) - leak, 0)
+    unmiked = np.maximum(_unmiked(level, compared) - leak - masking, 0)
     whole = level.sum(axis=(0, 2), dtype=float) + _TINY
     return [
         Errors(*terms) for terms in (np.array([masking, leak, unmiked, _floor(level)]) / whole).T.tolist()
