@@ -6,9 +6,8 @@ from separator.analysis.session import Session
 from separator.audio.excerpt import Excerpt
 
 _FRAME_SECONDS = 0.05
-_LOUD = 0.1  # the share of a track's frames that count as its loud moments
-_LOUDEST = 3  # frames; so few that a tom which is struck twice has them
-_MOST_LOSS_DB = 2.0
+_OWN_FRAMES = 8
+_MOST_LOSS_DB = 2.0  # of a stem's own loudest moments
 _AMBIENT_BLEED = 0.125  # of an ambient track's power: what is more than this is part of its sound
 _MOST_SHIFT_DB = 0.8  # of one side of a stereo track against the other
 
@@ -17,28 +16,23 @@ def _decibels(after: np.ndarray, before: np.ndarray) -> np.ndarray:
     return 10 * np.log10((after + 1e-30) / (before + 1e-30))
 
 
-def lost_own_sound(track: np.ndarray, stem: np.ndarray, rate: int) -> bool:
-    """Whether a stem lost its player, and not only bleed. Both are (sides, samples).
+def harm(track: np.ndarray, stem: np.ndarray, rate: int, *, ambient: bool = False) -> str | None:
+    """What cleaning did to a track that it should not have, if anything. Both are (sides, samples).
 
-    A player is loud in their own mic. One who seldom plays has its very loudest moments, and one who is
-    buried under a drum's hits has most of its loud ones. A stem that has kept neither has lost its player.
+    A player is loudest in their own mic at some moment, so a stem whose own loudest moments are all well
+    below the track has lost its player, and not only bleed.
     """
     frame = min(round(_FRAME_SECONDS * rate), track.shape[1])
     before, after = (
-        x[:, : x.shape[1] // frame * frame].reshape(len(x), -1, frame).var(axis=2).sum(axis=0, dtype=float)
+        x[:, : x.shape[1] // frame * frame].reshape(len(x), -1, frame).var(axis=2).astype(float)
         for x in (track, stem)
     )
-    loud = np.argsort(before)[-max(round(_LOUD * len(before)), _LOUDEST) :]
-    loudest_db = _decibels(after[loud[-_LOUDEST:]].sum(), before[loud[-_LOUDEST:]].sum())
-    return bool(min(abs(loudest_db), abs(np.median(_decibels(after[loud], before[loud])))) > _MOST_LOSS_DB)
-
-
-def harm(track: np.ndarray, stem: np.ndarray, rate: int, *, ambient: bool = False) -> str | None:
-    """What cleaning did to a track that it should not have, if anything. Both are (sides, samples)."""
-    if lost_own_sound(track, stem, rate) or (ambient and (track - stem).var() > _AMBIENT_BLEED * track.var()):
+    own = np.argsort(after.sum(axis=0))[-_OWN_FRAMES:]
+    kept_db = _decibels(after[:, own].sum(), before[:, own].sum())
+    level_db = _decibels(after.sum(axis=1), before.sum(axis=1))
+    if abs(kept_db) > _MOST_LOSS_DB or (ambient and (track - stem).var() > _AMBIENT_BLEED * track.var()):
         return "took away its own sound"
-    shift_db = np.ptp(_decibels(*(x.var(axis=1, dtype=float) for x in (stem, track))))
-    return "moved its stereo image" if shift_db > _MOST_SHIFT_DB else None
+    return "moved its stereo image" if np.ptp(level_db) > _MOST_SHIFT_DB else None
 
 
 def safe_amounts(

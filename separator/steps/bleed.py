@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from separator.analysis.own_sound import lost_own_sound
+from separator.analysis.own_sound import harm
 from separator.analysis.session import Session
 from separator.audio.excerpt import Excerpt
 from separator.dsp.convolution import SineFraming
@@ -80,20 +80,17 @@ def _amplified(session: Session) -> np.ndarray:
     return (feeds & ~feeds.T)[np.ix_(session.track_of, session.track_of)]
 
 
-def _emptied(session: Session, tracks: Excerpt, stems: Excerpt) -> np.ndarray:
-    """(mics,): whether cancelling took its loud moments, so that it has no player of its own."""
-    rows = (list(track.signals) for track in session.tracks)
-    return np.array([lost_own_sound(tracks.audio[r], stems.audio[r], tracks.rate) for r in rows])[
-        session.track_of
-    ]
-
-
-def _amplifiers(leaked: np.ndarray, emptied: np.ndarray, band: np.ndarray) -> list[list[int]]:
-    """Pairs of an emptied mic and the direct track that most of its sound was: an amplifier and its DI."""
-    total = leaked.sum(axis=1)
-    return np.argwhere(
-        (emptied & band)[:, None] & (leaked > total[:, None] / 2) & (total < _DIRECT) & band
-    ).tolist()
+def _pair_amplifiers(
+    session: Session, layout: Layout, tracks: Excerpt, stems: Excerpt, leaked: np.ndarray, found: np.ndarray
+) -> None:
+    """A mic whose own sound went, and mostly as that of one direct track, is on that track's amplifier."""
+    for track in session.tracks:
+        rows = list(track.signals)
+        source = int((leaked * found)[rows].sum(axis=0).argmax())
+        mostly = (leaked * found)[rows, source].sum() > (leaked * found)[rows].sum() / 2
+        direct = (leaked * found)[source].sum() < _DIRECT
+        if mostly and direct and harm(tracks.audio[rows], stems.audio[rows], tracks.rate):
+            layout.unite(*rows, source)
 
 
 def _revised(session: Session, layout: Layout, found: np.ndarray) -> Session:
@@ -150,10 +147,8 @@ def fit(context: Context) -> Solution:
     cancel, stems = cancelled(2 * paths.blocks.hop, fitted)
     level = power(survey.analyse(stems))
     leaked = leaks(stems, level, fitted)
-    emptied = _emptied(session, excerpt, stems)
-    for amplifier, di in _amplifiers(leaked * paths.found, emptied, ~session.by_signal("in_kit")):
-        layout.unite(amplifier, di)
-    layout.revise(survey, level, paths.gains(survey.window), emptied)
+    _pair_amplifiers(session, layout, excerpt, stems, leaked, paths.found & fitted)
+    layout.revise(survey, level, paths.gains(survey.window))
     rivals = _bleeding(session, layout) & fitted
     if cancel_window != cancel.window or (rivals != fitted)[paths.found].any():
         cancel, stems = cancelled(cancel_window, rivals)

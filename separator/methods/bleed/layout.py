@@ -4,7 +4,7 @@ from itertools import combinations
 
 import numpy as np
 
-from separator.methods.bleed.levels import Levels, Survey
+from separator.methods.bleed.levels import Levels, Survey, tile
 
 _SAME_OWNER_DB = 14.0  # contrast, or novelty, that is too low for a player of one's own
 # A loop is the loss from one mic to another and back. Two players' is 20 dB or more.
@@ -69,16 +69,19 @@ class Layout:
         owned = ~self.unowned
         return (self.owners[:, None] != self.owners) & owned[:, None] & owned
 
-    def revise(self, survey: Survey, level: np.ndarray, gains: np.ndarray, emptied: np.ndarray) -> None:
-        """Learn from a fit.
-
-        ``level`` is its stems' power and ``gains`` the power gains of its paths, in the survey's bins.
-        ``emptied`` (mics,) is true where cancelling left nothing that the mic had to itself.
-        """
-        self._empty |= self._open & emptied
+    def revise(self, survey: Survey, level: np.ndarray, gains: np.ndarray) -> None:
+        """Learn from a fit: its stems' power, and the power ``gains`` of its paths, in the survey's bins."""
+        self._empty |= self._open & _holds_only_leftovers(tile(survey.level, bands=6), tile(level, bands=6))
         emphasis = np.sqrt(level.mean(axis=0)) + np.finfo(np.float32).tiny
         gain = (gains[..., : level.shape[2]] * emphasis).sum(axis=2) / emphasis.sum(axis=1)
         loop_db = -10 * np.log10(gain * gain.T + 1e-12)
         for m, j in combinations(np.flatnonzero(self._open & ~self.unowned).tolist(), 2):
             if loop_db[m, j] < _NEAR_DB and loop_db[m, j] + survey.precedence(m, j) < _APART_DB:
                 self.unite(m, j)
+
+
+def _holds_only_leftovers(mics: np.ndarray, stems: np.ndarray) -> np.ndarray:
+    """Which stems keep little of their mic, and hardly ever most of it in a tile that is loud."""
+    carried = (stems > 0.7 * mics) & (mics > 0.03 * mics.mean(axis=1, keepdims=True))
+    kept = stems.sum(axis=1)
+    return (kept < 0.35 * mics.sum(axis=1)) & ((stems * carried).sum(axis=1) < 0.2 * kept)
