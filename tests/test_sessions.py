@@ -349,3 +349,14 @@ def test_a_rooms_stems_are_not_named_after_the_mics(tmp_path):
         sf.write(tmp_path / f"{name}.wav", mic, scene.rate, "FLOAT")
     assert run("separate", *tmp_path.glob("*.wav"), "-o", tmp_path / "out", "--no-report").exit_code == 0
     assert sorted(path.name for path in tmp_path.glob("out/*/*.wav")) == ["01-Source.wav", "02-Source.wav"]
+
+
+def test_a_singer_is_cleaned_though_the_loudest_moments_of_their_mic_are_a_drums():
+    rate, dry = 44_100, talkers(3, 12, 44_100)
+    beat = np.exp(-(np.arange(dry.shape[1]) % (rate // 2)) / (0.04 * rate))
+    dry[0] = 30 * dry[1].std() * beat * np.random.default_rng(0).normal(size=len(beat))
+    scene = close_mic_scene(dry, rate).with_noise("white", 80)
+    result = separator.separate(scene.mixture, rate, names=["Snare", "Lead Vox", "Backing Vox"])
+    before, after = (snr(x[1:], scene.truth[1:]) for x in (scene.mixture, result.stems))
+    assert before.max() < 0
+    assert (after - before).min() > 12

@@ -6,8 +6,9 @@ from separator.analysis.session import Session
 from separator.audio.excerpt import Excerpt
 
 _FRAME_SECONDS = 0.05
+_LOUD = 0.1  # the share of a stem's frames that count as its loud moments
 _OWN_FRAMES = 8
-_MOST_LOSS_DB = 2.0  # of a stem's own loudest moments
+_MOST_LOSS_DB = 2.0  # of the loud moments that a stem kept best
 _AMBIENT_BLEED = 0.125  # of an ambient track's power: what is more than this is part of its sound
 _MOST_SHIFT_DB = 0.8  # of one side of a stereo track against the other
 
@@ -19,7 +20,7 @@ def _decibels(after: np.ndarray, before: np.ndarray) -> np.ndarray:
 def harm(track: np.ndarray, stem: np.ndarray, rate: int, *, ambient: bool = False) -> str | None:
     """What cleaning did to a track that it should not have, if anything. Both are (sides, samples).
 
-    A player is loudest in their own mic at some moment, so a stem whose own loudest moments are all well
+    A player is loudest in their own mic at some moment, so a stem whose loud moments are all well
     below the track has lost its player, and not only bleed.
     """
     frame = min(round(_FRAME_SECONDS * rate), track.shape[1])
@@ -27,7 +28,9 @@ def harm(track: np.ndarray, stem: np.ndarray, rate: int, *, ambient: bool = Fals
         x[:, : x.shape[1] // frame * frame].reshape(len(x), -1, frame).var(axis=2).astype(float)
         for x in (track, stem)
     )
-    own = np.argsort(after.sum(axis=0))[-_OWN_FRAMES:]
+    loud = np.argsort(after.sum(axis=0))[-max(round(_LOUD * after.shape[1]), _OWN_FRAMES) :]
+    change_db = np.abs(_decibels(after[:, loud].sum(axis=0), before[:, loud].sum(axis=0)))
+    own = loud[np.argsort(change_db)[:_OWN_FRAMES]]
     kept_db = _decibels(after[:, own].sum(), before[:, own].sum())
     level_db = _decibels(after.sum(axis=1), before.sum(axis=1))
     if abs(kept_db) > _MOST_LOSS_DB or (ambient and (track - stem).var() > _AMBIENT_BLEED * track.var()):

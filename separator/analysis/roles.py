@@ -73,8 +73,13 @@ def _kit_candidates(
     return members & (heard[np.ix_(members, members)].sum() > 1), struck
 
 
-def _amplified(links: Links, tracks: Sequence[Track], names: Sequence[TrackName]) -> np.ndarray:
-    """(tracks, tracks): whether the row holds the column's sound amplified, or from further off."""
+def _amplified(
+    links: Links, tracks: Sequence[Track], names: Sequence[TrackName], struck: np.ndarray
+) -> np.ndarray:
+    """(tracks, tracks): whether the row holds the column's sound amplified, or from further off.
+
+    Loud hits shape the envelope of every mic that hears them, so likeness to a struck track shows nothing.
+    """
     later = (links.clarity_db > _CLEAR_COPY_DB) & (links.delay > 0)
     later &= ~later.T & (links.likeness > _AMPLIFIED)  # two players would each hear the other late
     named = [
@@ -82,7 +87,7 @@ def _amplified(links: Links, tracks: Sequence[Track], names: Sequence[TrackName]
          for di in names]
         for amp in names
     ]  # fmt: skip
-    return _by_track(later, tracks) | np.array(named)
+    return _by_track(later, tracks) & ~struck | np.array(named)
 
 
 def _users_word(track: SessionTrack, channels: Sequence[int], options: Options) -> SessionTrack:
@@ -119,7 +124,7 @@ def find_roles(
     band = ~kit & np.array([name.hint not in ("room", "overhead") for name in names])
     repeated = np.array([set(track.channels) <= set(mixdowns) for track in tracks])
     band &= ~repeated
-    amplified = _amplified(links, tracks, names) & band & band[:, None]
+    amplified = _amplified(links, tracks, names, struck) & band & band[:, None]
     one_drum = (likeness > _ONE_DRUM) | [[bool(a.drum) and a.drum == b.drum for a in names] for b in names]
     one_matrix = not connected_sets(links.wired).any()  # then its crosstalk is the bleed to remove
     one_signal = _by_track(
@@ -151,6 +156,7 @@ def find_roles(
             in_room=bool(in_room[i]),
             is_mic=bool((name.hint == "close" and heard[i].sum() > 1) or (in_room[i] and amplified[i].any())),
             named=bool(name.hint),
+            struck=bool(struck[i]),
             settled=bool(amplified[i].any() or amplified[:, i].any()),
             feeds=tuple(np.flatnonzero(amplified[:, i]).tolist()),
         )

@@ -22,6 +22,7 @@ class SessionTrack:
     in_room: bool = False  # it hears, or is heard by, another track through the air
     is_mic: bool = False  # known to be a microphone, even if no bleed is found in it
     named: bool = False  # its name tells its role
+    struck: bool = False  # its loudest moments are hits
     is_source: bool = True  # its sound is taken from the others; a room mic has none of its own
     settled: bool = False  # its role is known, and its levels are not to overrule that
     insisted: bool = False  # the user wants it cleaned, whatever it looks like

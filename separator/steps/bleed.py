@@ -83,12 +83,15 @@ def _amplified(session: Session) -> np.ndarray:
 def _pair_amplifiers(
     session: Session, layout: Layout, tracks: Excerpt, stems: Excerpt, leaked: np.ndarray, found: np.ndarray
 ) -> None:
-    """A mic whose own sound went, and mostly as that of one direct track, is on that track's amplifier."""
+    """A mic whose own sound went, and mostly as that of one direct track, is on that track's amplifier.
+
+    A loud drum hears so little else that it would pass for a direct track, so struck tracks do not count.
+    """
     for track in session.tracks:
         rows = list(track.signals)
         source = int((leaked * found)[rows].sum(axis=0).argmax())
         mostly = (leaked * found)[rows, source].sum() > (leaked * found)[rows].sum() / 2
-        direct = (leaked * found)[source].sum() < _DIRECT
+        direct = (leaked * found)[source].sum() < _DIRECT and not session.by_signal("struck")[source]
         if mostly and direct and harm(tracks.audio[rows], stems.audio[rows], tracks.rate):
             layout.unite(*rows, source)
 
