@@ -56,9 +56,7 @@ def safe_amounts(
             or not (fault := harm(before, after, tracks.rate, ambient=ambient))
         ):
             continue
-        cured = not (track.softened or ambient) and not harm(
-            before, (before + after) / 2, tracks.rate, ambient=ambient
-        )
+        cured = not (track.softened or ambient) and not harm(before, (before + after) / 2, tracks.rate)
         amounts[rows] = 0.5 * cured
         gentler += [track.name] * cured
         session = session.with_track(

@@ -26,9 +26,7 @@ class SessionTrack:
     is_source: bool = True  # its sound is taken from the others; a room mic has none of its own
     settled: bool = False  # its role is known, and its levels are not to overrule that
     insisted: bool = False  # the user wants it cleaned, whatever it looks like
-    grouped: bool = (
-        False  # the user wants it to keep another instrument, which no drum mask can tell from bleed
-    )
+    grouped: bool = False  # the user wants it to keep another instrument, which a drum mask would remove
     softened: bool = False  # its strength was lowered after it came to harm
     feeds: tuple[int, ...] = ()  # the tracks that hold its sound through an amplifier
 

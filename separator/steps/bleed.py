@@ -81,18 +81,18 @@ def _amplified(session: Session) -> np.ndarray:
 
 
 def _pair_amplifiers(
-    session: Session, layout: Layout, tracks: Excerpt, stems: Excerpt, leaked: np.ndarray, found: np.ndarray
+    session: Session, layout: Layout, tracks: Excerpt, stems: Excerpt, leaked: np.ndarray
 ) -> None:
     """A mic whose own sound went, and mostly as that of one direct track, is on that track's amplifier.
 
     A loud drum hears so little else that it would pass for a direct track, so struck tracks do not count.
     """
+    direct = (leaked.sum(axis=1) < _DIRECT) & ~session.by_signal("struck")
     for track in session.tracks:
         rows = list(track.signals)
-        source = int((leaked * found)[rows].sum(axis=0).argmax())
-        mostly = (leaked * found)[rows, source].sum() > (leaked * found)[rows].sum() / 2
-        direct = (leaked * found)[source].sum() < _DIRECT and not session.by_signal("struck")[source]
-        if mostly and direct and harm(tracks.audio[rows], stems.audio[rows], tracks.rate):
+        source = int(leaked[rows].sum(axis=0).argmax())
+        mostly = leaked[rows, source].sum() > leaked[rows].sum() / 2
+        if mostly and direct[source] and harm(tracks.audio[rows], stems.audio[rows], tracks.rate):
             layout.unite(*rows, source)
 
 
@@ -150,7 +150,7 @@ def fit(context: Context) -> Solution:
     cancel, stems = cancelled(2 * paths.blocks.hop, fitted)
     level = power(survey.analyse(stems))
     leaked = leaks(stems, level, fitted)
-    _pair_amplifiers(session, layout, excerpt, stems, leaked, paths.found & fitted)
+    _pair_amplifiers(session, layout, excerpt, stems, leaked * (paths.found & fitted))
     layout.revise(survey, level, paths.gains(survey.window))
     rivals = _bleeding(session, layout) & fitted
     if cancel_window != cancel.window or (rivals != fitted)[paths.found].any():
