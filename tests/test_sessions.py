@@ -351,12 +351,23 @@ def test_a_rooms_stems_are_not_named_after_the_mics(tmp_path):
     assert sorted(path.name for path in tmp_path.glob("out/*/*.wav")) == ["01-Source.wav", "02-Source.wav"]
 
 
-def test_a_singer_is_cleaned_though_the_loudest_moments_of_their_mic_are_a_drums():
+@pytest.mark.parametrize("names", [["Snare", "Lead Vox", "Backing Vox"], []])
+def test_a_singer_is_cleaned_though_the_loudest_moments_of_their_mic_are_a_drums(names):
     rate, dry = 44_100, talkers(3, 12, 44_100)
     beat = np.exp(-(np.arange(dry.shape[1]) % (rate // 2)) / (0.04 * rate))
     dry[0] = 30 * dry[1].std() * beat * np.random.default_rng(0).normal(size=len(beat))
     scene = close_mic_scene(dry, rate).with_noise("white", 80)
-    result = separator.separate(scene.mixture, rate, names=["Snare", "Lead Vox", "Backing Vox"])
+    result = separator.separate(scene.mixture, rate, names=names)
     before, after = (snr(x[1:], scene.truth[1:]) for x in (scene.mixture, result.stems))
     assert before.max() < 0
     assert (after - before).min() > 12
+
+
+def test_an_unnamed_amplifier_keeps_its_sound_though_its_mic_also_holds_what_its_di_does_not():
+    rate, (bass, guitar, vocal, piano, _) = 44_100, parts()
+    noises = piano * (np.arange(len(piano)) % (4 * rate) < rate // 2)  # as a player's knocks and feedback
+    amplified = np.roll(bass / bass.std() + 0.8 * noises / noises.std(), 30)
+    scene = close_mic_scene([0.1 * amplified, guitar, vocal], rate, gain_spread_db=0)
+    amp = 0.1 * amplified + scene.images[1:, 0].sum(axis=0) * 0.1 / scene.truth[0].std()
+    result = separator.separate(np.vstack([bass, amp, scene.mixture[1:]]), rate)
+    assert snr(result.stems[1], 0.1 * amplified) > snr(amp, 0.1 * amplified) - 1

@@ -19,6 +19,7 @@ _MEMORY_SECONDS = np.array([1e-6, 0.017, 0.09])  # bleed arrives at once, by ear
 _PEAKS = 16  # the most that are looked at, of those within 6 dB of the loudest
 _FALL_SECONDS = 0.12
 _BRIGHT_HZ = 3000  # cymbals have most of their power above this, and nothing else on a stage does
+_UNEXPLAINED = 3.0  # times the predicted bleed: a cell this loud is mostly the track's own
 
 
 class DrumSurvey:
@@ -52,14 +53,18 @@ class DrumSurvey:
             thread_map(lambda piece: band_powers(framing.analyse(piece), self.edges, self.track_of), pieces)
         )
 
-    def attack_db(self, track: int) -> tuple[float, float]:
-        """How far the track rises within a window to each of its highest peaks, and falls soon after."""
+    def attack_db(self, track: int, part: np.ndarray | None = None) -> tuple[float, float]:
+        """How far the track rises within a window to each of its highest peaks, and falls soon after.
+
+        Given the amplitude (frames,) of a ``part`` of its sound, the peaks are those of that part.
+        """
         envelope = np.sqrt(self.powers[:, track, 2:]).sum(axis=1, dtype=float)
+        part = envelope if part is None else part
         after = round(_FALL_SECONDS / self._hop_seconds)
-        peaks = np.flatnonzero(envelope == running_peak(envelope, OVERLAP + 2))
-        peaks = peaks[(peaks >= OVERLAP) & (peaks < len(envelope) - after)]
-        peaks = peaks[np.argsort(-envelope[peaks], kind="stable")[:_PEAKS]]
-        peaks = peaks[envelope[peaks] > envelope[peaks].max(initial=0) / 2]
+        peaks = np.flatnonzero(part == running_peak(part, OVERLAP + 2))
+        peaks = peaks[(peaks >= OVERLAP) & (peaks < len(part) - after)]
+        peaks = peaks[np.argsort(-part[peaks], kind="stable")[:_PEAKS]]
+        peaks = peaks[part[peaks] > part[peaks].max(initial=0) / 2]
         if not len(peaks):
             return 0.0, 0.0
         lowest = envelope[peaks[:, None] + np.arange(1, after + 1)].min(axis=1)
@@ -94,9 +99,21 @@ class DrumSurvey:
 
         return dict(zip(sources, thread_map(one, sources), strict=True))
 
+    def _bleed(self, mix: np.ndarray) -> np.ndarray:
+        return np.einsum("tpb,pb->tb", self._predictors, mix)
+
+    def own_notes(self, track: int, mix: np.ndarray) -> np.ndarray:
+        """(frames,): the amplitude of what ``mix`` leaves unexplained below the cymbals' range.
+
+        It is 0 wherever that is not most of what the track holds.
+        """
+        heard = self.powers[:, track, 2:]
+        own = (heard > _UNEXPLAINED * self._bleed(mix)[:, 2:]) & (self._hertz[2:] < _BRIGHT_HZ)
+        level = (heard * own).sum(axis=1, dtype=float)
+        return np.sqrt(level) * (level > heard.sum(axis=1) / 2)
+
     def bleed_shares(self, track: int, mix: np.ndarray) -> np.ndarray:
         """(tracks,): the part of a drum's mic that ``mix`` puts down to each track."""
-        heard = self.powers[:, track]
-        bleed = np.einsum("tpb,pb->tb", self._predictors, mix)
+        heard, bleed = self.powers[:, track], self._bleed(mix)
         parts = np.einsum("tpb,tb->pb", self._predictors, np.minimum(heard / (bleed + 1e-30), 1)) * mix
         return parts[:-1].sum(axis=1).reshape(len(self.memories), -1).sum(axis=0) / heard.sum(dtype=float)

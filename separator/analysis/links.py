@@ -1,10 +1,12 @@
 """Which channels share a sound: through the air, which delays it, or through a desk, which does not."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from separator.audio.excerpt import Excerpt
+from separator.audio.recording import Track
 from separator.dsp.stft import Framing, window_near
 from separator.dsp.threads import spans, thread_map
 from separator.methods.delays import arrival_times
@@ -65,6 +67,14 @@ class Links:
     def near(self) -> np.ndarray:
         """`heard`, from no further than the mics of a drum kit stand apart."""
         return self.heard & (np.abs(self.delay) <= _NEAR_SECONDS)
+
+
+def by_track(values: np.ndarray, tracks: Sequence[Track]) -> np.ndarray:
+    """The greatest of (channels, channels) between each two different tracks."""
+    starts = [track.channels[0] for track in tracks]
+    between = np.maximum.reduceat(np.maximum.reduceat(values, starts, axis=0), starts, axis=1)
+    np.fill_diagonal(between, 0)
+    return between
 
 
 def connected_sets(linked: np.ndarray) -> np.ndarray:

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from separator.analysis.kit import DrumSurvey
-from separator.analysis.links import Links, connected_sets
+from separator.analysis.kit_mics import find_kit
+from separator.analysis.links import Links, by_track, connected_sets
 from separator.analysis.session import Session, SessionTrack
 from separator.analysis.track_names import TrackName, read_names
 from separator.audio.excerpt import Excerpt
@@ -20,14 +20,9 @@ from separator.audio.recording import Track
 from separator.options import Options
 
 # Correlations of amplitude envelopes from which two tracks hold one instrument.
-_ONE_DRUM = 0.97  # two drums of a kit reach 0.93 by bleed alone
 _ONE_SIGNAL = 0.7  # for tracks that also share a waveform at no delay: layers, or the sides of a stereo pair
 _AMPLIFIED = 0.75  # for tracks of which one holds the other's waveform a moment later
 _CLEAR_COPY_DB = 25.0  # the clarity of that delay
-_LEAST_RISE_DB, _LEAST_FALL_DB = 11.0, 6.0  # speech rises more slowly than this, and strings fall more slowly
-# The geometric mean of those two. A ringing tom has 10 dB or more, and a kick or a snare over 20.
-_STRUCK_DB, _SURELY_STRUCK_DB = 10.0, 16.0
-_OWN_HIT_DB = 6.5  # over the predicted bleed: a hit that shows an unnamed track to be a drum's own mic
 
 _DIRECT: dict[str, Any] = {"role": "direct", "strength": 0.0, "reason": "its name marks it as a direct track"}
 _ROOM: dict[str, Any] = {
@@ -45,34 +40,6 @@ _AROUND_KIT = _OVERHEAD | {"strength": 0.0, "reason": "it hears the whole kit, a
 _DRUM: dict[str, Any] = {"role": "drum", "in_kit": True}
 
 
-def _by_track(values: np.ndarray, tracks: Sequence[Track]) -> np.ndarray:
-    """The greatest of (channels, channels) between each two different tracks."""
-    starts = [track.channels[0] for track in tracks]
-    between = np.maximum.reduceat(np.maximum.reduceat(values, starts, axis=0), starts, axis=1)
-    np.fill_diagonal(between, 0)
-    return between
-
-
-def _kit_candidates(
-    survey: DrumSurvey, names: Sequence[TrackName], heard: np.ndarray, near: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Which tracks are mics on a drum kit, and which tracks are struck.
-
-    The mics of a kit hear each other. One such link may be chance, as between two samples on one beat.
-    """
-    in_room = (heard | heard.T).max(axis=1)
-    hints = np.array([name.hint for name in names])
-    rise, fall = np.array([survey.attack_db(track) for track in range(len(names))]).clip(0).T
-    attack = np.sqrt(rise * fall) * (rise > _LEAST_RISE_DB) * (fall > _LEAST_FALL_DB)
-    struck, bright = attack > _STRUCK_DB, np.array([survey.is_bright(track) for track in range(len(names))])
-    named = np.isin(hints, ["drum", "overhead"]) | (hints == "tom") & struck
-    unnamed = ~hints.astype(bool) & (struck | bright)
-    anchors = in_room & ((hints == "drum") | (named | unnamed) & (attack > _SURELY_STRUCK_DB))
-    kits = connected_sets(near & (named | unnamed) & (named | unnamed)[:, None])
-    members = named & in_room & anchors.any() | unnamed & np.isin(kits, kits[anchors])
-    return members & (heard[np.ix_(members, members)].sum() > 1), struck
-
-
 def _amplified(
     links: Links, tracks: Sequence[Track], names: Sequence[TrackName], struck: np.ndarray
 ) -> np.ndarray:
@@ -87,7 +54,7 @@ def _amplified(
          for di in names]
         for amp in names
     ]  # fmt: skip
-    return _by_track(later, tracks) & ~struck | np.array(named)
+    return by_track(later, tracks) & ~struck | np.array(named)
 
 
 def _users_word(track: SessionTrack, channels: Sequence[int], options: Options) -> SessionTrack:
@@ -116,33 +83,24 @@ def find_roles(
     The rows in ``mixdowns`` are copies or sums of other rows, which the user asked to keep.
     """
     names, links = read_names([track.name for track in tracks]), Links.of(excerpt)
-    survey = DrumSurvey(excerpt, [track.channels for track in tracks])
-    heard, likeness = _by_track(links.heard, tracks), _by_track(links.likeness, tracks)
+    heard, kit = by_track(links.heard, tracks), find_kit(excerpt, tracks, names, links)
     in_room = (heard | heard.T).max(axis=1)
-    kit, struck = _kit_candidates(survey, names, heard, _by_track(links.near, tracks))
 
-    band = ~kit & np.array([name.hint not in ("room", "overhead") for name in names])
+    band = ~kit.members & np.array([name.hint not in ("room", "overhead") for name in names])
     repeated = np.array([set(track.channels) <= set(mixdowns) for track in tracks])
     band &= ~repeated
-    amplified = _amplified(links, tracks, names, struck) & band & band[:, None]
-    one_drum = (likeness > _ONE_DRUM) | [[bool(a.drum) and a.drum == b.drum for a in names] for b in names]
+    amplified = _amplified(links, tracks, names, kit.struck) & band & band[:, None]
     one_matrix = not connected_sets(links.wired).any()  # then its crosstalk is the bleed to remove
-    one_signal = _by_track(
+    one_signal = by_track(
         links.wired & links.wired.T & (links.likeness > _ONE_SIGNAL if one_matrix else True), tracks
     )
     one_signal &= band & band[:, None]
-    same = amplified | one_signal | one_drum & kit & kit[:, None]
+    same = amplified | one_signal | kit.one_drum
     found = connected_sets(same)
     for group in options.groups:
         members = [i for i, track in enumerate(tracks) if any(channels[c] in group for c in track.channels)]
         same[np.ix_(members, members)] = True
     instruments = connected_sets(same)
-
-    lateness = _by_track(links.heard & (links.delay > 0) & ~links.near, tracks)
-    far = (lateness & kit).sum(axis=1) > (heard & kit).sum(axis=1) / 2  # it hears most of the kit from afar
-    unsure = [i for i in np.flatnonzero(kit & struck & ~far).tolist() if not names[i].hint]
-    trials = survey.fit({i: in_room & (found != found[i]) for i in unsure if len(tracks[i].channels) == 1})
-    hit = {i for i, (model, _) in trials.items() if model.prominence_db > _OWN_HIT_DB}
 
     session = []
     for i, (track, name) in enumerate(zip(tracks, names, strict=True)):
@@ -156,7 +114,7 @@ def find_roles(
             in_room=bool(in_room[i]),
             is_mic=bool((name.hint == "close" and heard[i].sum() > 1) or (in_room[i] and amplified[i].any())),
             named=bool(name.hint),
-            struck=bool(struck[i]),
+            struck=bool(kit.struck[i]),
             settled=bool(amplified[i].any() or amplified[:, i].any()),
             feeds=tuple(np.flatnonzero(amplified[:, i]).tolist()),
         )
@@ -164,8 +122,8 @@ def find_roles(
             entry = replace(entry, settled=True, in_room=False, **_ROOM)
         elif known := {"direct": _DIRECT, "room": _ROOM, "overhead": _OVERHEAD}.get(name.hint or ""):
             entry = replace(entry, settled=True, **known)
-        elif kit[i]:
-            entry = replace(entry, settled=True, **(_DRUM if name.hint or i in hit else _AROUND_KIT))
+        elif kit.members[i]:
+            entry = replace(entry, settled=True, **(_DRUM if kit.drums[i] else _AROUND_KIT))
         if entry.role == "drum" and (found[instruments == instruments[i]] != found[i]).any():
             entry = replace(
                 entry, grouped=True, reason="it keeps the rest of its group, and no other bleed was found"

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from separator.analysis.links import Links
 from separator.analysis.own_sound import harm
 from separator.analysis.session import Session
 from separator.audio.excerpt import Excerpt
@@ -24,6 +25,8 @@ from separator.steps.step import Context, Solution
 _DUCK_SECONDS, _SHORTEST_DUCK_SECONDS = 0.093, 0.01
 _PHRASE_SECONDS = 2.0  # about how long a player may stay in one place
 _DIRECT = 0.01  # of a track's power: the most bleed in one that may be an amplifier's DI
+_CABINET_SECONDS = 0.0015  # half a metre of air: a mic this near a loudspeaker was put there to hear it
+_CABINET_SHARE = 0.5  # of the rest of that mic's power; what leaks from headphones is far less
 _GUESS_WEIGHT = 0.5  # a path that moves too much to be fitted still leaks about as its levels say
 _HARDEST = 30.0  # times the measured residue is ducked at a strength of 2
 _NO_PLAYER = "no sound of its own was heard in it, as in a room mic or the mic of someone who does not play"
@@ -82,18 +85,30 @@ def _amplified(session: Session) -> np.ndarray:
 
 def _pair_amplifiers(
     session: Session, layout: Layout, tracks: Excerpt, stems: Excerpt, leaked: np.ndarray
-) -> None:
-    """A mic whose own sound went, and mostly as that of one direct track, is on that track's amplifier.
+) -> Session:
+    """Find the mics that lost mostly one direct track's sound, and are on that track's amplifier.
 
-    A loud drum hears so little else that it would pass for a direct track, so struck tracks do not count.
+    Such a mic lost its own sound, or stands at the loudspeaker. A loud drum hears so little else that it
+    would pass for a direct track, so struck tracks do not count.
     """
+
+    def at_cabinet(mic: int, source: int) -> bool:
+        if leaked[mic, source] < _CABINET_SHARE:
+            return False
+        links = Links.of(tracks.select([mic, source]))
+        return bool(links.heard[0, 1] and 0 < links.delay[0, 1] <= _CABINET_SECONDS)
+
     direct = (leaked.sum(axis=1) < _DIRECT) & ~session.by_signal("struck")
-    for track in session.tracks:
+    for index, track in enumerate(session.tracks):
         rows = list(track.signals)
         source = int(leaked[rows].sum(axis=0).argmax())
         mostly = leaked[rows, source].sum() > leaked[rows].sum() / 2
-        if mostly and direct[source] and harm(tracks.audio[rows], stems.audio[rows], tracks.rate):
+        if not (mostly and direct[source]):
+            continue
+        if harm(tracks.audio[rows], stems.audio[rows], tracks.rate) or at_cabinet(rows[0], source):
             layout.unite(*rows, source)
+            session = session.with_track(index, is_mic=True)
+    return session
 
 
 def _revised(session: Session, layout: Layout, found: np.ndarray) -> Session:
@@ -150,7 +165,7 @@ def fit(context: Context) -> Solution:
     cancel, stems = cancelled(2 * paths.blocks.hop, fitted)
     level = power(survey.analyse(stems))
     leaked = leaks(stems, level, fitted)
-    _pair_amplifiers(session, layout, excerpt, stems, leaked * (paths.found & fitted))
+    session = _pair_amplifiers(session, layout, excerpt, stems, leaked * (paths.found & fitted))
     layout.revise(survey, level, paths.gains(survey.window))
     rivals = _bleeding(session, layout) & fitted
     if cancel_window != cancel.window or (rivals != fitted)[paths.found].any():
