@@ -20,10 +20,11 @@ def session(tmp_path_factory):
     for number in range(50):
         wav(root / "card" / f"take{number}.wav", mixture(seed=number))
     (root / "card" / "take20.wav").write_bytes(b"not audio at all")
-    result = separate(root / "card", "-o", root / "out", "--jobs", 2, code=1)
+    out = tmp_path_factory.mktemp("whole") / "out"  # as far from the card as a test's own, for the projects
+    result = separate(root / "card", "-o", out, "--jobs", 2, code=1)
     assert "take20.wav: is not audio" in result.stderr
     assert "50 takes: 49 done, 1 failed" in result.stdout
-    return root / "card", snapshot(root / "out")
+    return root / "card", snapshot(out)
 
 
 def midway(card, out):

@@ -21,6 +21,7 @@ def apply(
     out: flags.Out = flags.DEFAULT_OUT,
     takes: flags.Takes = "auto",
     stem_format: flags.StemFormat = "float",
+    names: flags.StemNames = "numbered",
     keep_bleed: flags.KeepBleed = False,
     no_report: flags.NoReport = False,
     jobs: flags.Jobs = None,
@@ -35,7 +36,7 @@ def apply(
     from separator.service.planning import open_model
 
     saved = open_model(model)
-    output = Output(format=stem_format, keep_bleed=keep_bleed, report=not no_report, force=force)
+    output = Output(format=stem_format, names=names, keep_bleed=keep_bleed, report=not no_report, force=force)
     if _STDIN in paths:
         if (
             len(paths) > 1

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from separator.service.settings import Format
+from separator.service.settings import Format, Names
 
 DEFAULT_OUT = Path("stems")
 
@@ -33,6 +33,10 @@ Takes = Annotated[
 StemFormat = Annotated[
     Format,
     typer.Option("--format", help="32-bit float WAV, dithered 24- or 16-bit WAV, or 24- or 16-bit FLAC."),
+]
+StemNames = Annotated[
+    Names,
+    typer.Option(help="01-Vocal.wav and so on, or the inputs' own file names, for relinking in a DAW."),
 ]
 KeepBleed = Annotated[
     bool, typer.Option("--keep-bleed", help="Also write what was removed from each track, in bleed/.")

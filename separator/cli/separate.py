@@ -1,13 +1,13 @@
 """``separator separate``."""
 
-from typing import Annotated
+from typing import Annotated, cast, get_args
 
 import typer
 
 from separator.cli import flags
 from separator.errors import UsageError
 from separator.options import ContrastName, Method, Options
-from separator.service.settings import FitRequest, Output
+from separator.service.settings import FitRequest, Output, TrackRole
 
 
 def _strength(text: str) -> tuple[str | None, float]:
@@ -19,6 +19,14 @@ def _strength(text: str) -> tuple[str | None, float]:
         raise UsageError(
             f"--strength takes a number, or tracks and a number as in Tom=0.5, not {text}"
         ) from None
+
+
+def _role(text: str) -> tuple[str, TrackRole]:
+    tracks, equals, role = text.rpartition("=")
+    if not equals or role not in get_args(TrackRole):
+        roles = ", ".join(get_args(TrackRole))
+        raise UsageError(f"--role takes tracks and one of {roles}, as in Tom=close, not {text}")
+    return tracks, cast(TrackRole, role)
 
 
 def separate(
@@ -68,6 +76,13 @@ def separate(
             "Tom=0.5, for some. May be repeated.  [default: 1]",
         ),
     ] = None,
+    role: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="LIST=ROLE",
+            help="What these tracks are: close, drum, overhead, room or direct. Implies bleed.",
+        ),
+    ] = None,
     channels: Annotated[
         str | None,
         typer.Option(
@@ -80,7 +95,11 @@ def separate(
     ] = None,
     seed: Annotated[int, typer.Option(metavar="N", help="Start of the random generator.")] = 0,
     takes: flags.Takes = "auto",
+    only: Annotated[
+        list[str] | None, typer.Option(metavar="TAKE", help="Do just the take of this name. May be repeated.")
+    ] = None,
     stem_format: flags.StemFormat = "float",
+    names: flags.StemNames = "numbered",
     keep_bleed: flags.KeepBleed = False,
     no_report: flags.NoReport = False,
     jobs: flags.Jobs = None,
@@ -111,10 +130,19 @@ def separate(
         leave or (),
         clean or (),
         [(tracks, value) for tracks, value in strengths if tracks is not None],
+        [_role(text) for text in role or ()],
     )
-    output = Output(format=stem_format, keep_bleed=keep_bleed, report=not no_report, force=force)
+    output = Output(format=stem_format, names=names, keep_bleed=keep_bleed, report=not no_report, force=force)
     from separator.cli.session import run_session
 
     run_session(
-        paths, request, output, out, grouping=takes, workers=jobs, scheduler=scheduler, dry_run=dry_run
+        paths,
+        request,
+        output,
+        out,
+        grouping=takes,
+        only=only or (),
+        workers=jobs,
+        scheduler=scheduler,
+        dry_run=dry_run,
     )

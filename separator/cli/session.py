@@ -71,6 +71,7 @@ def run_session(
     out: Path,
     *,
     grouping: Grouping,
+    only: Sequence[str] = (),
     workers: int | None,
     scheduler: str | None,
     dry_run: bool,
@@ -82,6 +83,7 @@ def run_session(
         recipe=recipe,
         output=output,
         grouping=grouping,
+        only=only,
         workers=workers,
         scheduler=scheduler,
     )

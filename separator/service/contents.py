@@ -13,8 +13,9 @@ from separator.audio.takes.finding import is_audio
 from separator.audio.takes.names import fold
 from separator.errors import InputError, OutputError
 from separator.model.storage import load_model
+from separator.report.project import project_name
 from separator.report.record import ASSETS_NAME, MODEL_NAME, PAGE_NAME, RECORD_NAME, TakeRecord, read_record
-from separator.service.provenance import STATE_NAME
+from separator.service.provenance import STATE_NAME, FileState
 
 Fault = Literal["missing", "damaged", "changed"]  # a changed file is the user's work; a damaged one is not
 
@@ -41,6 +42,12 @@ def own_files(folder: Path, record: TakeRecord) -> list[Path]:
     listed = {(fold(name), identity(folder / name)) for name in record.files if (folder / name).exists()}
     found = [Path(root, name) for root, _, names in os.walk(folder) for name in names]
     return [path for path in found if (fold(path.relative_to(folder).as_posix()), identity(path)) in listed]
+
+
+def has_users_project(folder: Path) -> bool:
+    """Whether the folder's Reaper project holds the user's work, as it does once they have saved it."""
+    path, state = folder / project_name(folder.name), FileState.read(folder)
+    return os.path.lexists(path) and not (state and path.is_file() and file_digest(path) == state.project)
 
 
 def faults(folder: Path, record: TakeRecord, *, thorough: bool) -> dict[str, Fault]:
@@ -129,6 +136,8 @@ def check_replaceable(target: Path, new_paths: Iterable[tuple[str, bool]] = ((RE
                     f"{target / name} was changed after it was written; move it, or use --force"
                 )
         ours = [*own_files(target, record), target / RECORD_NAME, target / STATE_NAME]
+    if not has_users_project(target):
+        ours.append(target / project_name(target.name))
     replaceable = {identity(path) for path in ours if path.exists()}
     for name, is_folder in new_paths:
         path = target / name

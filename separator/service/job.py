@@ -2,9 +2,9 @@
 
 import math
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from itertools import chain
 from pathlib import Path
 from typing import Literal
@@ -17,13 +17,16 @@ from separator.dsp.kernel import noticing_compilation
 from separator.errors import Cancelled, InputError, OutputError, SeparatorError, UsageError
 from separator.model.storage import save_model
 from separator.options import Options
+from separator.report.project import project_name, project_text, project_warnings
 from separator.report.record import MODEL_NAME, PAGE_NAME, TakeRecord, write_record
-from separator.service.contents import check_replaceable, earlier_record, faults
+from separator.service.contents import check_replaceable, earlier_record, faults, has_users_project
 from separator.service.folders import Folders, numbered, renamed
 from separator.service.provenance import FileState, Provenance, fingerprint
 from separator.service.publishing import locked, settle, staged, unlimited
+from separator.service.relinking import named
 from separator.service.rendering import Rendering
-from separator.service.settings import Output, SavedModel
+from separator.service.roles import fit_with_roles
+from separator.service.settings import Output, SavedModel, TrackRole
 from separator.service.stems import plan_stems
 
 # What a job says of itself: the share of it that is done, or why it is held up. Whoever is told a share
@@ -56,6 +59,7 @@ class Job:
     output: Output
     out: Path
     version: str
+    roles: Mapping[int, TrackRole] = field(default_factory=dict)  # by channel, where the user gave one
 
     @property
     def folder(self) -> Path:
@@ -65,7 +69,8 @@ class Job:
     def fingerprint(self) -> str:
         recipe = self.recipe if isinstance(self.recipe, Options) else self.recipe.digest
         output = replace(self.output, report=True, force=False)  # these two do not alter the stems
-        return fingerprint(self.provenance.state.content, self.take.tracks, recipe, output, self.version)
+        inputs = self.provenance.state.content, self.take.tracks
+        return fingerprint(*inputs, recipe, self.roles, output, self.version)
 
     @property
     def size(self) -> float:
@@ -81,7 +86,8 @@ class Job:
         if self.output.force or not record or not earlier or record.fingerprint != self.fingerprint:
             return None
         lacks_page = self.output.report and not (self.folder / PAGE_NAME).exists()
-        if lacks_page or earlier.modified != self.provenance.state.modified:
+        lacks_project = not (self.folder / project_name(self.take.name)).exists()
+        if lacks_page or lacks_project or earlier.modified != self.provenance.state.modified:
             return None
         found = faults(self.folder, record, thorough=False)
         if set(found.values()) - {"changed"}:
@@ -153,21 +159,27 @@ def _redo(job: Job, tell: Tell, check_owner: Callable[[], None]) -> Outcome:
         record = _separate(job, folder, tell)
         tell(1.0)
         check_owner()
+        state, project = job.provenance.state, folder / project_name(job.take.name)
+        if not (kept := has_users_project(job.folder)):
+            project.write_bytes(project_text(record, job.take, job.out / job.take.name))
+            state = replace(state, project=file_digest(project))
+        state.write(folder)
     notes = [f"{name} was damaged, so the take was redone." for name in found if found[name] == "damaged"]
+    notes += [f"{project.name} holds your changes, and is left as it is. Delete it to get a new one."] * kept
     return Outcome(job.take.name, "done", record, notes=tuple(notes))
 
 
 def _separate(job: Job, folder: Path, progress: Callable[[float], None]) -> TakeRecord:
-    """Write all of a take's files into an empty folder."""
+    """Write a take's stems, model and report into an empty folder."""
     take, recipe, output = job.take, job.recipe, job.output
     progress(0.0)
     with open_take(take) as recording:
         if isinstance(recipe, Options):
-            fitted = pipeline.fit_recording(recording, recipe, lambda done: progress(_FIT_SHARE * done))
+            fitted = fit_with_roles(recording, recipe, job.roles, lambda done: progress(_FIT_SHARE * done))
         else:
             fitted = pipeline.Fitted(recipe.model, pipeline.check_model(recipe.model, recording))
         progress(_FIT_SHARE)
-        stems = plan_stems(fitted.model, recording, output)
+        files = named(plan_stems(fitted.model, recording, output), take, recording.samples, output)
         overview = None
         if output.report:
             from separator.report.overview import Overview
@@ -176,7 +188,8 @@ def _separate(job: Job, folder: Path, progress: Callable[[float], None]) -> Take
         rendered = Rendering(
             recording=recording,
             model=fitted.model,
-            stems=stems,
+            stems=files.stems,
+            replicas=files.replicas,
             output=output,
             metadata=take.metadata,
             folder=folder,
@@ -188,13 +201,15 @@ def _separate(job: Job, folder: Path, progress: Callable[[float], None]) -> Take
             rate=recording.rate,
             samples=recording.samples,
             tracks=recording.tracks,
-            options=asdict(recipe) if isinstance(recipe, Options) else {},
+            options=asdict(recipe) | ({"roles": job.roles} if job.roles else {})
+            if isinstance(recipe, Options)
+            else {},
             applied_model=None if isinstance(recipe, Options) else recipe.name,
             diagnostics=fitted.diagnostics,
-            stems=stems,
+            stems=files.stems,
             output_format=output.format,
             gain_db=20 * math.log10(rendered.gain),
-            warnings=recording.warnings,
+            warnings=(*recording.warnings, *files.warnings, *project_warnings(take, job.out / take.name)),
             fingerprint=job.fingerprint,
             sound=rendered.sound,
         )
@@ -207,5 +222,4 @@ def _separate(job: Job, folder: Path, progress: Callable[[float], None]) -> Take
     digests = {name: rendered.digests.get(name) or file_digest(written[name]) for name in sorted(written)}
     record = replace(record, files=digests)
     write_record(record, folder)
-    job.provenance.state.write(folder)
     return record

@@ -46,9 +46,10 @@ def plan(
                 with blaming(take.label):
                     take.check_limits()
                 recipe = request.options_for(take.tracks) if isinstance(request, FitRequest) else request
+                roles = request.roles_for(take.tracks) if isinstance(request, FitRequest) else {}
                 provenance = Provenance(take)
                 placed = renamed(take, wanted, folders.claim(wanted, provenance, force=output.force))
-                job = Job(placed, wanted, provenance, recipe, output, out, __version__)
+                job = Job(placed, wanted, provenance, recipe, output, out, __version__, roles)
                 steps[i] = placed, job.skipped() or job
                 continue
         except UsageError as misfit:
@@ -63,3 +64,11 @@ def plan(
     if misfits and len(misfits) == len(takes):
         raise UsageError(misfits[0])
     return [steps[i] for i in range(len(takes))]
+
+
+def place(takes: Sequence[Take], out: Path, check_cancelled: Callable[[], None] = lambda: None) -> list[Take]:
+    """Each take under the name of its folder, and with its error if it cannot be done. Writes nothing."""
+    return [
+        replace(take, error=step.error) if isinstance(step, Outcome) else take
+        for take, step in plan(takes, FitRequest(), Output(), out, check_cancelled)
+    ]

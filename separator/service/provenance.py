@@ -9,7 +9,7 @@ import json
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import cast
 
@@ -61,6 +61,7 @@ class FileState:
     content: str  # of their names, their sizes and a few stretches of each
     modified: str  # of their times of modification
     changed: str = ""  # of their times of status change, which no program can set back; not in version 1
+    project: str = field(default="", compare=False)  # the digest of the Reaper project as it was written
 
     @classmethod
     def read(cls, folder: Path) -> "FileState | None":

@@ -18,6 +18,7 @@ from separator.errors import InputError
 from separator.model import Model
 from separator.report.record import StemFile
 from separator.service.provenance import SoundDigest
+from separator.service.relinking import Replica
 from separator.service.settings import Output
 
 if TYPE_CHECKING:
@@ -45,6 +46,7 @@ class Rendering:
     recording: Recording
     model: Model
     stems: Sequence[StemFile]
+    replicas: Sequence[Replica]
     output: Output
     metadata: Metadata
     folder: Path
@@ -72,12 +74,12 @@ class Rendering:
 
     def _open(self, stack: ExitStack) -> dict[str, Writer]:
         kind = FlacWriter if self.output.suffix == ".flac" else WavWriter
-        writers: dict[str, Writer] = {}
+        forms: dict[str, Form] = {}
         for stem in self.stems:
             for file, name in ((stem.file, stem.name), (stem.bleed_file, f"{stem.name} bleed")):
                 if file:
                     names = (name,) if len(stem.channels) == 1 else (f"{name} L", f"{name} R")
-                    form = Form(
+                    forms[file] = Form(
                         channels=len(names),
                         frames=self.recording.samples,
                         rate=self.recording.rate,
@@ -85,11 +87,21 @@ class Rendering:
                         metadata=replace(self.metadata, names=names),
                         seed=2 * stem.rows[0] + (file != stem.file),
                     )
-                    writers[file] = kind(self._unfinished(len(writers)), form, stack)
-        return writers
+        for replica in self.replicas:
+            forms[replica.file] = Form(
+                channels=len(replica.channels),
+                frames=replica.span.stop - replica.span.start,
+                rate=self.recording.rate,
+                bits=self.output.bits,
+                metadata=replica.metadata,
+                seed=2 * len(self.model.mics) + len(forms),
+            )
+        return {file: kind(self._unfinished(n), form, stack) for n, (file, form) in enumerate(forms.items())}
 
     def _signals(self, block: np.ndarray, start: int) -> Iterator[tuple[str, np.ndarray]]:
-        tracks = self.recording.read(start, start + block.shape[1]) if self.output.keep_bleed else block
+        needs_tracks = self.output.keep_bleed or self.replicas
+        tracks = self.recording.read(start, start + block.shape[1]) if needs_tracks else block
+        best = dict(enumerate(tracks))  # for each channel, its stem if it has one
         for stem in self.stems:
             signal = block[stem.rows[0] : stem.rows[-1] + 1]
             if stem.sides:
@@ -97,6 +109,10 @@ class Rendering:
             yield stem.file, signal
             if stem.bleed_file:
                 yield stem.bleed_file, tracks[list(stem.channels)] - signal
+            best |= zip(stem.channels, signal, strict=True)
+        for replica in self.replicas:
+            inside = slice(max(replica.span.start - start, 0), max(replica.span.stop - start, 0))
+            yield replica.file, np.array([best[channel][inside] for channel in replica.channels])
 
     def _separated(self, audio: Iterator[np.ndarray], overview: "Overview | None") -> Iterable[np.ndarray]:
         if overview is None:

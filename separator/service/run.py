@@ -9,13 +9,13 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from separator.audio.takes.finding import Grouping, find_takes
+from separator.audio.takes.finding import Grouping, Take, find_takes
 from separator.audio.takes.timeline import absolute
 from separator.dsp.threads import cores
 from separator.errors import Cancelled, OutputError, UsageError
 from separator.service.events import Compiling, Ended, Event, Notice, Planned, Progress
 from separator.service.job import Job, Outcome, Status, run_job
-from separator.service.planning import Plan, plan
+from separator.service.planning import Plan, place, plan
 from separator.service.publishing import locked, prepare_folder, tidy, unlimited
 from separator.service.settings import FitRequest, Output, SavedModel
 
@@ -31,6 +31,7 @@ class Request:
     recipe: FitRequest | SavedModel = field(default_factory=FitRequest)
     output: Output = field(default_factory=Output)
     grouping: Grouping = "auto"
+    only: Sequence[str] = ()  # the names of the takes to do; all if there are none
     workers: int | None = None  # takes at a time on this machine; by default, what it allows
     scheduler: str | None = None  # the address of a Dask cluster to use instead
 
@@ -71,11 +72,21 @@ class Run:
         """The takes, and what each needs. Writes nothing."""
         request = self.request
         takes = find_takes(request.paths, request.grouping)
+        if request.only:
+            takes = self._chosen(takes)
         return plan(takes, request.recipe, request.output, request.out, self._check_cancelled)
 
-    def execute(self) -> Results:
-        """Do every take that needs it. A take that fails is an outcome, and the others go on."""
-        steps, out = self.plan(), self.request.out
+    def _chosen(self, takes: Sequence[Take]) -> list[Take]:
+        """The takes that were asked for, under the names that they have among all."""
+        placed = {take.name: take for take in place(takes, self.request.out, self._check_cancelled)}
+        for name in self.request.only:
+            if name not in placed:
+                raise UsageError(f'no take is called "{name}"; there are {", ".join(placed)}')
+        return [take for name, take in placed.items() if name in self.request.only]
+
+    def execute(self, steps: Plan | None = None) -> Results:
+        """Do every take that needs it, by a new plan or by this one. If one fails, the others go on."""
+        steps, out = self.plan() if steps is None else steps, self.request.out
         self._emit(Planned(steps))
         names = [take.name for take, _ in steps]
         outcomes = {take.name: step for take, step in steps if isinstance(step, Outcome)}

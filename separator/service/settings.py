@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from separator.model import Model
 
 Format = Literal["float", "wav24", "wav16", "flac", "flac16"]
+Names = Literal["numbered", "original"]
+TrackRole = Literal["close", "drum", "overhead", "room", "direct"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,6 +20,7 @@ class Output:
     """What is written for each take."""
 
     format: Format = "float"
+    names: Names = "numbered"
     keep_bleed: bool = False
     report: bool = True
     force: bool = False
@@ -50,6 +53,7 @@ class FitRequest:
     leave: Sequence[str] = ()
     clean: Sequence[str] = ()
     strengths: Sequence[tuple[str, float]] = ()  # of two that name one track, the later counts
+    roles: Sequence[tuple[str, TrackRole]] = ()  # likewise
 
     def __post_init__(self) -> None:
         """Refuse at once what no take could obey."""
@@ -57,9 +61,16 @@ class FitRequest:
             self.options,
             groups=((0,),) if self.groups else (),
             leave=(-1,) if self.leave else (),
-            clean=(0,) if self.clean else (),
+            clean=(0,) if self.clean or self.roles else (),
             strengths=dict(enumerate(strength for _, strength in self.strengths)),
         )
+
+    def roles_for(self, tracks: "Sequence[Track]") -> dict[int, TrackRole]:
+        """The role of each channel that was given one. Raises `UsageError` as `options_for` does."""
+        from separator.audio.selection import selected_channels
+
+        roles = {channel: role for text, role in self.roles for channel in selected_channels(text, tracks)}
+        return dict(sorted(roles.items()))
 
     def options_for(self, tracks: "Sequence[Track]") -> Options:
         """The options for a take with these tracks. Raises `UsageError` if it lacks one that was named."""

@@ -18,12 +18,16 @@ _FILLS_DB, _OWNS_DB = -3.0, -1.0  # a source's share of a mic's power
 _NOTHING = 3e-3  # of the used side's power: the most that the other side may have of its own
 
 
+def portable(name: str) -> str:
+    """A file's name that any system can hold."""
+    return _FORBIDDEN.sub("_", name).encode()[:_LONGEST_NAME].decode(errors="ignore").strip(" .") or "Track"
+
+
 def _file_name(number: int, name: str, *, numbered: bool) -> str:
-    """A name that any system can hold, with one number. If ``numbered``, every track begins with one."""
+    """A `portable` name with one number. If ``numbered``, every track begins with one."""
     name = re.sub(r"^\d+[ _.-]+(?=\w)" if numbered else rf"^0*{number}[ _.-]+(?=\w)", "", name)
     name = "Source" if name == f"Source {number}" else name
-    name = _FORBIDDEN.sub("_", name).encode()[:_LONGEST_NAME].decode(errors="ignore").strip(" .")
-    return f"{number:02}-{name or 'Track'}"
+    return f"{number:02}-{portable(name)}"
 
 
 def _is_its_mics_own(model: Model, row: int) -> bool:
@@ -38,12 +42,13 @@ def _is_its_mics_own(model: Model, row: int) -> bool:
     return filled == [model.mics[row]] and model.leakage_db[row][filled[0]] > _OWNS_DB
 
 
-def _distinct(names: list[str]) -> list[str]:
-    """The second of two equal names becomes "name (2)"."""
+def distinct(names: list[str], key: Callable[[str], str] = str) -> list[str]:
+    """The second of two names with one ``key`` becomes "name (2)"."""
     found: list[str] = []
     for name in names:
         tries = chain([name], (f"{name} ({number})" for number in count(2)))
-        found.append(next(new for new in tries if new not in found and (new == name or new not in names)))
+        free = (new for new in tries if key(new) not in map(key, found if new == name else found + names))
+        found.append(next(free))
     return found
 
 
@@ -72,7 +77,7 @@ def plan_stems(model: Model, recording: Recording, output: Output) -> tuple[Stem
         names = [track_of[model.mics[rows[0]]].name for rows in row_sets]
     numbered = all(re.match(r"\d+[ _.-]", track.name) for track in recording.tracks)
     stems = []
-    for number, (rows, name) in enumerate(zip(row_sets, _distinct(names), strict=True), 1):
+    for number, (rows, name) in enumerate(zip(row_sets, distinct(names), strict=True), 1):
         mics = tuple(model.mics[row] for row in rows)
         track = track_of[mics[0]]
         base = _file_name(number, name, numbered=numbered)

@@ -1,0 +1,68 @@
+"""Fitting a take in which the user has corrected the roles of some tracks.
+
+The fit reads roles from names, among other evidence. So it is shown each such track under a name that states
+the user's role, and the true names are put back in what it finds.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from separator import pipeline
+from separator.audio.recording import Recording, Track
+from separator.options import Options
+from separator.service.settings import TrackRole
+
+# Two tracks that both name a kick or a snare would count as mics on one drum. Congas do not.
+_NAMES: dict[TrackRole, str] = {
+    "close": "Voice",
+    "drum": "Conga",
+    "overhead": "Overhead",
+    "room": "Room",
+    "direct": "Direct",
+}
+
+
+@dataclass(frozen=True)
+class _Renamed:
+    original: Recording
+    tracks: tuple[Track, ...]
+    rate: int
+    samples: int
+
+    def read(self, start: int, stop: int) -> np.ndarray:
+        return self.original.read(start, stop)
+
+
+def fit_with_roles(
+    recording: Recording, options: Options, roles: Mapping[int, TrackRole], progress: pipeline.Progress
+) -> pipeline.Fitted:
+    """`pipeline.fit_recording`, with the role of some channels given."""
+    if not roles:
+        return pipeline.fit_recording(recording, options, progress)
+    shown, true_names = list[Track](), dict[str, str]()
+    leave, clean = set(options.leave), set(options.clean)
+    for number, track in enumerate(recording.tracks, 1):
+        role = next((roles[channel] for channel in track.channels if channel in roles), None)
+        shown.append(replace(track, name=f"{_NAMES[role]} [{number}]") if role else track)
+        true_names |= {shown[-1].name: track.name} if role else {}
+        if role and role != "overhead" and options.singled_out.isdisjoint(track.channels):
+            (clean if role in ("close", "drum") else leave).update(track.channels)
+
+    def restored(text: str) -> str:
+        for alias, name in true_names.items():
+            text = text.replace(alias, name)
+        return text
+
+    options = replace(options, method="bleed", leave=tuple(sorted(leave)), clean=tuple(sorted(clean)))
+    renamed = _Renamed(recording, tuple(shown), recording.rate, recording.samples)
+    fitted = pipeline.fit_recording(renamed, options, progress)
+    found = fitted.diagnostics
+    tracks = tuple(
+        replace(track, name=restored(track.name), removed_from=tuple(map(restored, track.removed_from)))
+        for track in found.tracks
+    )
+    return replace(
+        fitted, diagnostics=replace(found, tracks=tracks, warnings=tuple(map(restored, found.warnings)))
+    )
