@@ -211,3 +211,14 @@ def test_someone_elses_index_is_replaced_only_by_force(tmp_path):
     assert index.read_text() == "Our band's site"
     separate(take, index.parent, "--force")
     assert "1 take" in words(index)
+
+
+def test_the_index_asks_for_a_check_of_a_dead_mic_and_not_of_padding(tmp_path):
+    a, b = mixture()
+    a[-160:] = b[-160:] = 0
+    for take, tracks in {"padded": [a[:-160], b], "dead": [a, b, 0 * b]}.items():
+        for name, track in zip("abc", tracks, strict=False):
+            wav(tmp_path / "card" / take / f"{name}.wav", track)
+    run("separate", tmp_path / "card", "-o", tmp_path / "out", "--takes", "folder")
+    text = words(tmp_path / "out" / "index.html")
+    assert re.search("Check dead .*No signal was recorded on c.* Done padded .*padded with silence", text)

@@ -1,46 +1,30 @@
-"""The pages in real Chromium, opened from disk. Set CHROMIUM to its path if it is not on PATH."""
+"""The pages in real Chromium, opened from disk."""
 
-import os
 import shutil
 
 import numpy as np
 import pytest
-from playwright.sync_api import expect, sync_playwright
-from recorders import RATE, mixture, run, stems_in, wav
+from browsers import LISTENER, listen, match, press_play
+from playwright.sync_api import expect
+from recorders import RATE, mixture, run, sound, stems_in, wav
 
 NAMES = ["<img src=x onerror=alert(1)>", '</script>{{ 7*7 }} & "50%" #1']
 TAKE = "Take #1 & 100% 'live' é"
 
-# Copies all that the page sends to the speakers into `tap`, and keeps the media elements that it plays.
-LISTENER = """
-window.AudioContext = class extends AudioContext {
-  constructor() {
-    super({ sampleRate: RATE });
-    window.tap = new AnalyserNode(this, { fftSize: 4096 });
-  }
-};
-const { connect } = AudioNode.prototype;
-AudioNode.prototype.connect = function (target) {
-  if (target === this.context.destination) connect.call(this, tap);
-  return connect.call(this, target);
-};
-window.media = new Set();
-const { play } = HTMLMediaElement.prototype;
-HTMLMediaElement.prototype.play = function () {
-  media.add(this);
-  return play.call(this);
-};
-""".replace("RATE", str(RATE))
-
-
-@pytest.fixture(scope="module")
-def browser():
-    names = [os.environ.get("CHROMIUM", "chromium"), "chromium-browser", "google-chrome", "chrome"]
-    executable = next(filter(None, map(shutil.which, names)), None)
-    if executable is None:
-        pytest.skip("no Chromium on PATH or in CHROMIUM")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=executable)
+# Starts the second file 40 ms late, and notes how far apart the two are when they are first turned up.
+LATE_SECOND_FILE = """
+const own = (name) => Object.getOwnPropertyDescriptor(HTMLMediaElement.prototype, name);
+const [time, volume, made] = [own("currentTime"), own("volume"), new Set()];
+performance.now = () => 0; // however slow the machine, the page does not run out of patience
+Object.defineProperty(HTMLMediaElement.prototype, "currentTime", { ...time, set(seconds) {
+  time.set.call(this, seconds + 0.04 * [...made.add(this)].indexOf(this));
+} });
+Object.defineProperty(HTMLMediaElement.prototype, "volume", { ...volume, set(level) {
+  const [first, second] = made;
+  if (level > 0.01) window.apartWhenHeard ??= [Math.abs(first.currentTime - second.currentTime)];
+  volume.set.call(this, level);
+} });
+"""
 
 
 @pytest.fixture
@@ -69,31 +53,6 @@ def out(tmp_path_factory):
     return (root / "out").rename(root / "moved")
 
 
-def listen(page):
-    """A quarter of a second of what the page plays from now on."""
-    page.wait_for_function("window.tap")
-    page.wait_for_function(
-        "at => tap.context.currentTime > at + 0.5", arg=page.evaluate("tap.context.currentTime")
-    )
-    return np.array(
-        page.evaluate("{ const x = new Float32Array(4096); tap.getFloatTimeDomainData(x); [...x] }")
-    )
-
-
-def press_play(page):
-    page.get_by_role("button", name="Play").click()
-    expect(page.locator("#time")).not_to_have_text(page.locator("#time").inner_text(), timeout=30_000)
-
-
-def match(heard, signal):
-    """Where ``heard`` lies in ``signal``, which loops; its gain; and the part of its power that differs."""
-    spectrum = np.fft.rfft(signal) * np.fft.rfft(heard, len(signal)).conj()
-    start = np.fft.irfft(spectrum).argmax()
-    piece = np.roll(signal, -start)[: len(heard)]
-    gain = heard @ piece / (piece @ piece)
-    return start, gain, np.sum((heard - gain * piece) ** 2) / np.sum(heard**2)
-
-
 def test_it_plays_in_step_and_solo_mute_and_the_switch_change_what_is_heard(page, out):
     tracks, stems = mixture(frames=4 * RATE), stems_in(out / TAKE)
     page.goto((out / TAKE / "report.html").as_uri())
@@ -105,11 +64,12 @@ def test_it_plays_in_step_and_solo_mute_and_the_switch_change_what_is_heard(page
         ("#before", tracks[0]),
         (".solo >> nth=0", tracks.sum(axis=0)),
         (".mute >> nth=0", tracks[1]),
+        ("#removed", tracks[1] - stems[1]),
         ("#after", stems[1]),
     ]:
         page.click(control)
         _, gain, error = match(listen(page), signal)
-        assert error < 1e-3, control
+        assert error < (0.1 if control == "#removed" else 1e-3), control  # the copies are of 15 bits at most
         gains.append(gain)
     assert gains == pytest.approx([gains[0]] * len(gains), rel=0.01)
     page.keyboard.press("b")
@@ -127,14 +87,71 @@ def test_a_long_take_plays_its_passages_and_its_stem_files(page, out):
     press_play(page)
     assert match(listen(page), passage)[2] < 1e-3
 
-    page.get_by_role("button", name="Whole take").click()
+    expect(page.get_by_role("status")).to_contain_text(f"Looping {minutes}:{seconds:02} to")
+    page.keyboard.press("Space")
+    paused_at = page.locator("#time").inner_text()
+    for view in ("Passage 1", "Passage 2", "Whole take"):
+        page.get_by_role("button", name=view).click()
+        assert (page.locator("#time").inner_text() == paused_at) == (view != "Passage 1")
+    page.keyboard.press("Space")
     expect(page.locator("#before")).to_be_disabled()
     wave = page.locator(".wave").first
     wave.click(position={"x": wave.bounding_box()["width"] * 2 / 3, "y": 9})
-    page.wait_for_function("media.size == 2 && [...media].every(m => !m.paused && m.currentTime > 60.5)")
+    page.wait_for_function("media.size == 2 && [...media].every(m => m.volume > 0.01 && m.currentTime > 59)")
     page.click(".solo >> nth=1")
-    assert page.evaluate("[...media].map(m => m.muted)") == [True, False]
+    assert page.evaluate("[...media].map(m => m.volume < 1e-6)") == [True, False]
     assert not listen(page).any()
+    volumes = []
+    for decibels in ("0", "-6"):  # this take is quiet, and no file can be played louder than it is
+        page.fill("#volume", decibels)
+        volumes.append(page.evaluate("[...media][1].volume"))
+    assert volumes == pytest.approx([1, 0.5], rel=0.01)
+
+
+def test_stem_files_that_start_apart_are_silent_until_they_are_in_step(page, out):
+    page.add_init_script(LATE_SECOND_FILE)
+    page.goto((out / "long" / "report.html").as_uri())
+    page.get_by_role("button", name="Whole take").click()
+    page.click("#play")
+    assert page.wait_for_function("window.apartWhenHeard").json_value()[0] < 0.005
+
+
+def test_a_refusal_to_play_is_explained(page, out):
+    refusal = 'Promise.reject(new DOMException("", "NotAllowedError"))'
+    page.goto((out / "long" / "report.html").as_uri())
+    page.evaluate(f"() => {{ HTMLMediaElement.prototype.play = () => {refusal}; }}")
+    page.get_by_role("button", name="Whole take").click()
+    page.click("#play")
+    expect(page.get_by_role("status")).to_contain_text("did not let the stem files play")
+    expect(page.locator("#play")).to_have_attribute("aria-label", "Play")
+
+
+def test_many_tracks_with_long_names_can_be_told_apart_reached_by_key_and_seen_on_a_phone(page, tmp_path):
+    names = [f"Live at the Town Hall, second night - Mic {letter}" for letter in "ABCDEFGHIJK"]
+    audio = sound(len(names)) * np.r_[1e-3, np.ones(10)][:, None]
+    take = wav(tmp_path / "set" / "day" / "take.wav", np.tile(audio, 8), names=names, bits=32)
+    assert (
+        run(
+            "separate", take.parents[1], "-o", tmp_path / "out", "--leave", "1-11", "--method", "bleed"
+        ).exit_code
+        == 0
+    )
+    page.set_viewport_size({"width": 360, "height": 800})
+    page.goto((tmp_path / "out" / "day" / "take" / "report.html").as_uri())
+    expect(page.locator(".stem .name")).to_have_text([f"…Mic {letter}" for letter in "ABCDEFGHIJK"])
+    for key in [*["ArrowDown"] * 11, "s"]:
+        page.keyboard.press(key)
+    expect(page.locator(".solo").last).to_have_attribute("aria-pressed", "true")
+    expect(page.get_by_role("status")).to_contain_text(f"the same: {names[-1]} is unchanged")
+    faint, loud = page.locator(".wave .after").evaluate_all("paths => paths.map(p => p.getBBox().height)")[:2]
+    assert faint < loud / 5
+    expect(page.locator(".leaks li")).to_have_count(11)
+    edges = page.locator("main *:visible").evaluate_all(
+        "all => all.map(e => e.getBoundingClientRect().right)"
+    )
+    assert max(edges) <= 360
+    page.get_by_role("link", name="All takes").click()
+    expect(page.locator("h1")).to_have_text("1 take")
 
 
 def test_a_missing_folder_of_sounds_is_explained(browser, out, tmp_path):

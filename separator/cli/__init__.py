@@ -18,6 +18,7 @@ from separator.cli.console import announce_compiling, say
 from separator.cli.evaluate import evaluate
 from separator.cli.inspect import inspect
 from separator.cli.separate import separate
+from separator.cli.serve import serve
 from separator.dsp.kernel import noticing_compilation
 from separator.errors import SeparatorError, UsageError
 
@@ -45,6 +46,7 @@ app = typer.Typer(
     rich_markup_mode=None,  # Rich's help pages take longer to import than all the rest
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
+app.command("app")(serve)
 for command in (separate, apply, inspect, compare, evaluate):
     app.command()(command)
 
@@ -63,7 +65,7 @@ def _options(
 ) -> None:
     """Turn multi-microphone recordings into stems.
 
-    Start with: separator separate RECORDINGS -o STEMS
+    Start with: separator app, or separator separate RECORDINGS -o STEMS
     """
 
 

@@ -27,7 +27,7 @@ class Table:
     rows: Sequence[Sequence[str]]
 
 
-def _label(setting: Setting | None) -> str:
+def setting_label(setting: Setting | None) -> str:
     condition, level = setting or ("all", None)
     return condition if level is None else f"{condition} {level:g} dB"
 
@@ -51,7 +51,7 @@ def _setting_row(study: Study, setting: Setting | None) -> list[str]:
     means = [[study.values(f, line, setting).mean() for f in ("sir_db", "sdr_db")] for line in study.lines]
     ranking = study.ranking(setting)
     best = ", ".join(ranking.contenders) if ranking.beaten else "-"
-    return [_label(setting), *(f"{sir:.1f}/{sdr:.1f}" for sir, sdr in means), best]
+    return [setting_label(setting), *(f"{sir:.1f}/{sdr:.1f}" for sir, sdr in means), best]
 
 
 def summary_table(study: Study | BlindStudy) -> Table:

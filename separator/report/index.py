@@ -3,13 +3,13 @@
 import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from separator.audio.takes.names import natural
 from separator.errors import InputError, OutputError
-from separator.report import findings
+from separator.report import attention, findings
 from separator.report.pages import write_page
 from separator.report.record import MODEL_NAME, PAGE_NAME, RECORD_NAME, TakeRecord, read_record
 
@@ -32,7 +32,7 @@ class _Entry:
     def status(self) -> str:
         if self.error is not None or self.record is None:
             return "failed"
-        return "check" if findings.to_check(self.record) or findings.warnings(self.record) else "done"
+        return "check" if attention.needs_checking(self.record) else "done"
 
 
 def write_index(out_dir: Path, outcomes: Mapping[str, str | None], *, force: bool = False) -> None:
@@ -52,7 +52,9 @@ def write_index(out_dir: Path, outcomes: Mapping[str, str | None], *, force: boo
             entries[name] = replace(entries.get(name, _Entry()), error=error)
         listed = [(name, entries[name]) for name in sorted(entries, key=lambda name: (natural(name), name))]
         try:
-            write_page(draft, "index.html", entries=listed, failures=failures, findings=findings)
+            write_page(
+                draft, "index.html", entries=listed, failures=failures, findings=findings, attention=attention
+            )
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
@@ -76,17 +78,25 @@ def _earlier_failures(path: Path, force: bool) -> dict[str, str]:
         ) from error
 
 
-def _finished_takes(out_dir: Path) -> dict[str, _Entry]:
-    entries = {}
+def take_folders(out_dir: Path) -> Iterator[tuple[str, TakeRecord | InputError]]:
+    """The name of each take's folder under ``out_dir``, with its record or the reason that it has none."""
     for parent, folders, files in os.walk(out_dir):
         folders[:] = [name for name in folders if not name.startswith(".")]  # takes still being written
         folder = Path(parent)
         if RECORD_NAME in files and folder != out_dir:
             name = folder.relative_to(out_dir).as_posix()
-            page = f"{name}/{PAGE_NAME if PAGE_NAME in files else ''}"
             try:
-                entries[name] = _Entry(read_record(folder), page)
+                yield name, read_record(folder)
             except InputError as error:
                 if MODEL_NAME in files:  # else it is another program's report.json
-                    entries[name] = _Entry(None, page, str(error).replace(str(folder), name, 1))
+                    yield name, InputError(str(error).replace(str(folder), name, 1))
+
+
+def _finished_takes(out_dir: Path) -> dict[str, _Entry]:
+    entries = {}
+    for name, found in take_folders(out_dir):
+        page = f"{name}/{PAGE_NAME if (out_dir / name / PAGE_NAME).exists() else ''}"
+        entries[name] = (
+            _Entry(found, page) if isinstance(found, TakeRecord) else _Entry(None, page, str(found))
+        )
     return entries

@@ -86,6 +86,10 @@ def encode_clip(audio: np.ndarray, rate: int) -> dict[str, Any]:
     return {"gain": 2 * peak, "flac": base64.b64encode(file.getvalue()).decode()}
 
 
+def clip_rate(rate: int) -> int:
+    return rate // _reduction(rate)
+
+
 def _reduction(rate: int) -> int:
     """By how much a rate can be divided with nothing audible lost."""
     factor = max(1, rate // _LOWEST_REDUCED_RATE)

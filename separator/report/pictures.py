@@ -1,5 +1,6 @@
-"""Waveforms as SVG paths and spectrograms as JPEG files. Before and after always share one scale."""
+"""Waveforms as columns and spectrograms as JPEG files. Before and after always share one scale."""
 
+import base64
 from pathlib import Path
 
 import numpy as np
@@ -9,19 +10,25 @@ from separator.report.overview import BANDS, band_edges
 
 RANGE_DB = 80
 COLOURS = ("#08081a", "#1d1450", "#5a1c86", "#a82d80", "#ec5a58", "#fca94f", "#fff6c8")  # quiet to loud
-_HALF_HEIGHT = 48  # of a waveform, in the units of its path
+_MOST_ENLARGED = 10 ** (-30 / 20)  # of the loudest stem's peak
 _TICKS_HZ = (300, 1000, 3000, 10_000)
 
 
-def waveform(peaks: np.ndarray, loudest: float) -> str:
-    """The outline of ``peaks``, one unit a column, about the line y = 0.
+def full_scales(loudest: np.ndarray) -> np.ndarray:
+    """The amplitude at which to draw each stem at full height, from its greatest in the whole take.
+
+    A quiet stem is enlarged only so far, so that a silent one looks silent.
+    """
+    return np.maximum(loudest, _MOST_ENLARGED * loudest.max())
+
+
+def waveform(peaks: np.ndarray, full_scale: float) -> str:
+    """The height of each column as a byte, in base 64.
 
     Low levels are drawn larger than life, so that bleed 20 dB down can still be seen.
     """
-    heights = np.rint(_HALF_HEIGHT * (peaks / (loudest or 1)) ** 0.7).astype(int)
-    steps = np.diff(heights).tolist()
-    out, back = "".join(f" 1 {step}" for step in steps), "".join(f"-1 {step}" for step in steps[::-1])
-    return f"M0 {heights[0]}h.5l{out}h.5V{-heights[-1]}h-.5l{back}h-.5Z".replace("lh", "h")
+    heights = np.rint(255 * np.minimum(peaks / (full_scale or 1), 1) ** 0.7).astype(np.uint8)
+    return base64.b64encode(heights.tobytes()).decode()
 
 
 def write_spectrogram(path: Path, power: np.ndarray, loudest: float) -> None:
@@ -43,12 +50,3 @@ def frequency_ticks(rate: int) -> list[tuple[str, float]]:
         for hz in _TICKS_HZ
         if hz < edges[-5]
     ]
-
-
-def time_ticks(start: float, stop: float) -> list[tuple[int, float]]:
-    """Round times in seconds for an axis, each with its place as a percentage."""
-    steps = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200)
-    step = next((step for step in steps if 6 * step >= stop - start), 14_400)
-    times = range(-int(-start // step) * step, int(stop) + 1, step)
-    places = [(time, 100 * (time - start) / (stop - start)) for time in times]
-    return [(time, place) for time, place in places if place < 92]

@@ -44,6 +44,12 @@ def own_files(folder: Path, record: TakeRecord) -> list[Path]:
     return [path for path in found if (fold(path.relative_to(folder).as_posix()), identity(path)) in listed]
 
 
+def lies_in(folder: Path, name: str) -> bool:
+    """Whether a name from a record is a file in its folder, with no link or ``..`` that leads elsewhere."""
+    path = (folder / name).resolve()
+    return path.is_relative_to(folder.resolve()) and path.is_file()
+
+
 def has_users_project(folder: Path) -> bool:
     """Whether the folder's Reaper project holds the user's work, as it does once they have saved it."""
     path, state = folder / project_name(folder.name), FileState.read(folder)

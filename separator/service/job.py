@@ -7,18 +7,20 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from itertools import chain
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from separator import __version__, pipeline
 from separator.audio.formats.writer import file_digest
-from separator.audio.takes.reader import open_take
+from separator.audio.takes.reader import TakeRecording, open_take
 from separator.audio.takes.timeline import Take
+from separator.diagnostics import Diagnostics
 from separator.dsp.kernel import noticing_compilation
 from separator.errors import Cancelled, InputError, OutputError, SeparatorError, UsageError
 from separator.model.storage import save_model
 from separator.options import Options
+from separator.report.markers import markers
 from separator.report.project import project_name, project_text, project_warnings
-from separator.report.record import MODEL_NAME, PAGE_NAME, TakeRecord, write_record
+from separator.report.record import MODEL_NAME, PAGE_NAME, StemFile, TakeRecord, write_record
 from separator.service.contents import check_replaceable, earlier_record, faults, has_users_project
 from separator.service.folders import Folders, numbered, renamed
 from separator.service.provenance import FileState, Provenance, fingerprint
@@ -73,6 +75,16 @@ class Job:
         return fingerprint(*inputs, recipe, self.roles, output, self.version)
 
     @property
+    def options(self) -> dict[str, Any]:
+        """As the record holds them: those of the fit, with any roles and any choice of names."""
+        if not isinstance(self.recipe, Options):
+            return {}
+        roles = {"roles": self.roles} if self.roles else {}
+        return (
+            asdict(self.recipe) | roles | ({"names": "original"} if self.output.names == "original" else {})
+        )
+
+    @property
     def size(self) -> float:
         """In proportion to the time that it takes."""
         return (self.take.seconds + 10) * self.take.rate * self.take.channels
@@ -112,13 +124,20 @@ def run_job(job: Job, tell: Tell) -> Outcome:
         return Outcome(job.take.name, "failed", error=". ".join([str(error), " ".join(notes)]).rstrip(". "))
     except OSError as error:
         return job.failure(f"cannot write {job.out / job.take.name}: {error.strerror or error}")
-    except MemoryError:
-        return job.failure("there is not enough memory; close other programs, or lower --jobs")
     except Exception as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        ours = [frame for frame in frames if Path(frame.filename).is_relative_to(Path(__file__).parents[1])]
-        place = f"{Path(ours[-1].filename).name}:{ours[-1].lineno}"
-        return job.failure(f"a fault in separator, at {place}: {type(error).__name__}: {error}")
+        return job.failure(explained(error))
+
+
+def explained(error: Exception) -> str:
+    """Any error in words for the user. One that nobody foresaw names the line at which it arose."""
+    if isinstance(error, SeparatorError | OSError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return "there is not enough memory; close other programs, or lower --jobs"
+    frames = traceback.extract_tb(error.__traceback__)
+    ours = [frame for frame in frames if Path(frame.filename).is_relative_to(Path(__file__).parents[1])]
+    place = f"{Path(ours[-1].filename).name}:{ours[-1].lineno}"
+    return f"a fault in separator, at {place}: {type(error).__name__}: {error}"
 
 
 @contextmanager
@@ -169,6 +188,25 @@ def _redo(job: Job, tell: Tell, check_owner: Callable[[], None]) -> Outcome:
     return Outcome(job.take.name, "done", record, notes=tuple(notes))
 
 
+def take_record(
+    take: Take, recording: TakeRecording, diagnostics: Diagnostics, stems: tuple[StemFile, ...]
+) -> TakeRecord:
+    """What is known of a take before anything is written."""
+    return TakeRecord(
+        name=take.name,
+        inputs=tuple(file.path.name for file in take.files),
+        rate=recording.rate,
+        samples=recording.samples,
+        tracks=recording.tracks,
+        options={},
+        diagnostics=diagnostics,
+        stems=stems,
+        output_format=Output.format,
+        warnings=recording.warnings,
+        fingerprint="",
+    )
+
+
 def _separate(job: Job, folder: Path, progress: Callable[[float], None]) -> TakeRecord:
     """Write a take's stems, model and report into an empty folder."""
     take, recipe, output = job.take, job.recipe, job.output
@@ -195,18 +233,10 @@ def _separate(job: Job, folder: Path, progress: Callable[[float], None]) -> Take
             folder=folder,
             progress=lambda done: progress(_FIT_SHARE + (1 - _FIT_SHARE) * done),
         ).write(overview)
-        record = TakeRecord(
-            name=take.name,
-            inputs=tuple(file.path.name for file in take.files),
-            rate=recording.rate,
-            samples=recording.samples,
-            tracks=recording.tracks,
-            options=asdict(recipe) | ({"roles": job.roles} if job.roles else {})
-            if isinstance(recipe, Options)
-            else {},
+        record = replace(
+            take_record(take, recording, fitted.diagnostics, files.stems),
+            options=job.options,
             applied_model=None if isinstance(recipe, Options) else recipe.name,
-            diagnostics=fitted.diagnostics,
-            stems=files.stems,
             output_format=output.format,
             gain_db=20 * math.log10(rendered.gain),
             warnings=(*recording.warnings, *files.warnings, *project_warnings(take, job.out / take.name)),
@@ -217,7 +247,7 @@ def _separate(job: Job, folder: Path, progress: Callable[[float], None]) -> Take
         if overview:
             from separator.report.take import write_take_page
 
-            write_take_page(record, overview, folder)
+            write_take_page(record, overview, folder, markers(record, take))
     written = {path.relative_to(folder).as_posix(): path for path in folder.rglob("*") if path.is_file()}
     digests = {name: rendered.digests.get(name) or file_digest(written[name]) for name in sorted(written)}
     record = replace(record, files=digests)

@@ -1,0 +1,242 @@
+"""What the page can ask of the server. Each route parses, calls the workspace and shows the result."""
+
+import inspect
+import json
+from collections.abc import Awaitable, Callable
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, Literal, get_type_hints
+
+import msgspec
+import numpy as np
+import typer
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import FileResponse, Response
+from starlette.routing import Route
+
+from separator.app import views
+from separator.audio.takes.finding import Grouping
+from separator.errors import SeparatorError, UsageError
+from separator.report.comparison import CSV_NAME, PAGE_NAME
+from separator.service.job import explained
+from separator.service.workspace import browsing
+from separator.service.workspace.choices import Edit
+from separator.service.workspace.drops import Drop, DroppedFile, TooLarge
+from separator.service.workspace.library import Library, NotFound
+from separator.service.workspace.sound import Sound
+from separator.service.workspace.study import STUDY_NAME, ContrastStudy, StudyChoices
+
+_MOST_JSON_BYTES = 2**22
+_STATUSES = {NotFound: 404, TooLarge: 413, SeparatorError: 400, OSError: 400, Exception: 500}
+_INERT = {"Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; img-src data:"}
+
+
+def _json(value: object, status: int = 200) -> Response:
+    """In ASCII, which can spell a file name that is not Unicode."""
+    return Response(json.dumps(value), status, media_type="application/json")
+
+
+async def _arguments(request: Request, handler: Callable[..., Any]) -> dict[str, Any]:
+    """Those of the path, the query and the JSON body, as the types that ``handler`` declares."""
+    body = bytearray()
+    async for part in request.stream():
+        if len(body := body + part) > _MOST_JSON_BYTES:
+            raise TooLarge("the request is too large")
+    try:
+        given = {**request.query_params, **json.loads(body or "{}"), **request.path_params}
+        inspect.signature(handler).bind(**given)
+        kinds = get_type_hints(handler)
+        return {name: msgspec.convert(value, kinds[name], strict=False) for name, value in given.items()}
+    except (ValueError, TypeError) as error:
+        raise UsageError(f"the request is not understood: {error}") from error
+
+
+def _endpoint(handler: Callable[..., Any]) -> Callable[[Request], Awaitable[Response]]:
+    async def endpoint(request: Request) -> Response:
+        try:
+            if inspect.iscoroutinefunction(handler):
+                result = await handler(request)
+            else:
+                result = await run_in_threadpool(handler, **await _arguments(request, handler))
+            return result if isinstance(result, Response) else _json(result)
+        except ClientDisconnect:
+            return Response(status_code=400)
+        except Exception as error:
+            status = next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
+            return _json({"error": explained(error)}, status)
+
+    return endpoint
+
+
+class Routes:
+    def __init__(self, library: Library) -> None:
+        self._library = library
+        self._drops: dict[str, Drop] = {}
+        self._study: ContrastStudy | None = None
+
+    def table(self) -> list[Route]:
+        handlers: dict[str, Callable[..., Any]] = {
+            "GET /takes": self.takes,
+            "POST /survey": self._library.survey,
+            "POST /refresh": self._library.refresh,
+            "POST /folder": self.folder,
+            "POST /open": self.open,
+            "POST /out": self.move_out,
+            "POST /sources/{source_id}": self.group_source,
+            "DELETE /sources/{source_id}": self.close_source,
+            "POST /regroup": self.regroup,
+            "POST /drops": self.begin_drop,
+            "PUT /drops/{drop_id}/{number:int}": self.receive,
+            "POST /drops/{drop_id}": self.finish_drop,
+            "DELETE /drops/{drop_id}": self.discard_drop,
+            "POST /run": self.run,
+            "POST /cancel": self.cancel,
+            "GET /takes/{take_id}": self.take,
+            "POST /takes/{take_id}/choices": self.choose,
+            "POST /takes/{take_id}/launch": self.launch,
+            "GET /takes/{take_id}/files/{name:path}": self.download,
+            "GET /sounds/{sound_id}/audio": self.audio,
+            "GET /sounds/{sound_id}/waves": self.waves,
+            "GET /study": self.study,
+            "POST /study": self.begin_study,
+            "DELETE /study": self.cancel_study,
+            "POST /study/hear": self.hear_study,
+            "GET /study/{name}": self.study_file,
+        }
+        return [
+            Route(route.split()[1], _endpoint(h), methods=route.split()[:1]) for route, h in handlers.items()
+        ]
+
+    def close(self) -> None:
+        self._library.close()
+        self.cancel_study()
+        for drop in self._drops.values():
+            drop.discard()
+
+    def takes(self) -> dict[str, Any]:
+        return views.library(self._library)
+
+    def folder(self, path: str = "") -> dict[str, Any]:
+        return views.listing(browsing.listing(path or "."), browsing.places())
+
+    def open(self, paths: list[str]) -> None:
+        if not all(paths or [""]):
+            raise UsageError("choose a folder or some files")
+        self._library.open(list(map(Path, paths)))
+
+    def move_out(self, path: str) -> None:
+        self._library.move_to(Path(path))
+
+    def group_source(self, source_id: str, grouping: Grouping) -> None:
+        self._library.open(list(map(Path, self._library.source(source_id).paths)), grouping)
+        self._library.remember()
+
+    def close_source(self, source_id: str) -> None:
+        self._library.close_source(self._library.source(source_id))
+
+    def regroup(self, files: list[tuple[str, int]]) -> None:
+        self._library.regroup(files)
+
+    def begin_drop(self, files: list[DroppedFile]) -> dict[str, Any]:
+        drop = Drop(self._library.out, files)
+        self._drops[drop.id] = drop
+        return {"id": drop.id, "wanted": list(drop.wanted)}
+
+    def _drop(self, drop_id: str) -> Drop:
+        if drop_id not in self._drops:
+            raise NotFound("this drop has ended; drop the files again")
+        return self._drops[drop_id]
+
+    async def receive(self, request: Request) -> None:
+        drop = self._drop(request.path_params["drop_id"])
+        try:
+            with drop.receiving(request.path_params["number"]) as write:
+                async for part in request.stream():
+                    await run_in_threadpool(write, part)
+        except BaseException:
+            self.discard_drop(drop.id)
+            raise
+
+    def finish_drop(self, drop_id: str) -> None:
+        try:
+            self._library.open([self._drop(drop_id).finish()])
+            self._library.remember()
+        finally:
+            self.discard_drop(drop_id)
+
+    def discard_drop(self, drop_id: str) -> None:
+        if drop := self._drops.pop(drop_id, None):
+            drop.discard()
+
+    def run(self, takes: list[str], force: bool = False) -> None:
+        self._library.run(takes, force=force)
+
+    def cancel(self, take_id: str | None = None) -> None:
+        self._library.queue.cancel(self._library.entry(take_id).name if take_id else None)
+
+    def take(self, take_id: str) -> dict[str, Any]:
+        audition = self._library.audition(take_id)
+        return views.take(self._library, self._library.entry(take_id), audition)
+
+    def choose(self, take_id: str, edit: Edit | None = None) -> dict[str, Any]:
+        self._library.choose(take_id, edit)
+        return self.take(take_id)
+
+    def launch(self, take_id: str, what: Literal["folder", "project", "report"]) -> None:
+        """Open a result with the program that the system has for it."""
+        path = self._library.launchable(self._library.entry(take_id), what)
+        if typer.launch(str(path), locate=what == "folder"):
+            raise SeparatorError(
+                f"no program on this machine opens {path.parent if what == 'folder' else path}"
+            )
+
+    def download(self, take_id: str, name: str) -> Response:
+        path = self._library.result(self._library.entry(take_id), name)
+        return FileResponse(path, media_type="application/octet-stream", filename=path.name)
+
+    def _sound(self, sound_id: str) -> Sound:
+        if sound_id == "study":
+            sound = self._study.sound if self._study else None
+        else:
+            sound = heard.sound if (heard := self._library.audition(sound_id).heard) else None
+        if not sound:
+            raise NotFound("there is nothing to hear yet")
+        return sound
+
+    def audio(self, sound_id: str, start: int, stop: int) -> Response:
+        """Each clip's channels in turn, as 32-bit floats. A header lists the clips."""
+        sound = self._sound(sound_id)
+        clips = sound.clips(start, stop)
+        headers = {
+            "X-Clips": json.dumps([[name, len(clip)] for name, clip in clips.items()]),
+            "X-Level": str(sound.level(clips)),
+        }
+        samples = np.concatenate(list(clips.values()), dtype="<f4").tobytes()
+        return Response(samples, headers=headers, media_type="application/octet-stream")
+
+    def waves(self, sound_id: str, start: int, stop: int, columns: int) -> dict[str, Any]:
+        return asdict(self._sound(sound_id).draw(start, stop, columns))
+
+    def study(self) -> dict[str, Any]:
+        return views.study(self._study, self._library)
+
+    def begin_study(self, choices: StudyChoices) -> None:
+        take = self._library.entry(choices.take).readable if choices.take else None
+        self.cancel_study()
+        paths = tuple(file.path for file in take.files) if take else ()
+        self._study = ContrastStudy(choices, paths, self._library.out / STUDY_NAME)
+
+    def cancel_study(self) -> None:
+        if self._study:
+            self._study.cancel()
+
+    def hear_study(self, setting: int, line: str) -> dict[str, Any]:
+        if not self._study:
+            raise NotFound("there is no study to hear yet")
+        return views.trial(self._study, self._study.hear(setting, line), setting, line)
+
+    def study_file(self, name: str) -> Response:
+        if not (self._study and self._study.result and name in (CSV_NAME, PAGE_NAME)):
+            raise NotFound("there is no such result of a study")
+        return FileResponse(self._study.folder / name, headers=_INERT)

@@ -1,0 +1,42 @@
+"""``separator app``."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from separator.cli import flags
+from separator.cli.console import say
+
+
+def serve(
+    path: Annotated[
+        Path | None,
+        typer.Argument(
+            metavar="[PATH]", parser=flags.named_path, help="Recordings to open, or earlier results."
+        ),
+    ] = None,
+    out: flags.Out = flags.DEFAULT_OUT,
+    port: Annotated[
+        int,
+        typer.Option(min=0, max=65535, metavar="N", help="By default, any that is free.", show_default=False),
+    ] = 0,
+    no_browser: Annotated[bool, typer.Option("--no-browser", help="Only print the address.")] = False,
+) -> None:
+    """Open the app in your browser, to separate, listen and adjust.
+
+    It serves this machine alone, at the address that it prints, until you press Ctrl-C.
+    """
+    from separator.app.server import run_app
+    from separator.service.workspace.library import Library, results_folder
+
+    results = results_folder(path) if path and out == flags.DEFAULT_OUT else None
+    library = Library(results or out)
+    if path and not results:
+        library.open([path])
+
+    def announce(address: str) -> None:
+        print(address, flush=True)
+        say("The app is running at that address. Press Ctrl-C to stop it.")
+
+    run_app(library, port, announce, open_browser=not no_browser)

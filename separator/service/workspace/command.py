@@ -1,0 +1,83 @@
+"""A take's choices as the command line states them. The app runs this very request."""
+
+import os
+import re
+import shlex
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import fields, replace
+from typing import TypeVar
+
+from separator.audio.recording import Track
+from separator.audio.selection import selected_channels
+from separator.errors import UsageError
+from separator.options import Options
+from separator.service.settings import FitRequest, Output
+from separator.service.workspace.choices import Recipe
+
+Value = TypeVar("Value")
+
+_PLAIN_NAME = re.compile(r"\w[\w .-]*")
+
+
+def _listed(channels: Iterable[int], tracks: Sequence[Track]) -> str:
+    """Names if they choose just these channels, and otherwise numbers."""
+    wanted = tuple(sorted(channels))
+    names = [track.name for track in tracks if set(track.channels) & set(wanted)]
+    with suppress(UsageError):
+        if all(map(_PLAIN_NAME.fullmatch, names)) and selected_channels(",".join(names), tracks) == wanted:
+            return ",".join(names)
+    return ",".join(str(channel + 1) for channel in wanted)
+
+
+def _by_value(values: Mapping[int, Value], tracks: Sequence[Track]) -> list[tuple[str, Value]]:
+    return [
+        (_listed((channel for channel in values if values[channel] == value), tracks), value)
+        for value in dict.fromkeys(values.values())
+    ]
+
+
+def fit_request(recipe: Recipe, tracks: Sequence[Track]) -> FitRequest:
+    options = recipe.options
+    return FitRequest(
+        replace(options, channels=None, groups=(), leave=(), clean=(), strengths={}),
+        channels=_listed(options.channels, tracks) if options.channels else None,
+        groups=[_listed(group, tracks) for group in options.groups],
+        leave=[_listed(options.leave, tracks)] if options.leave else [],
+        clean=[_listed(options.clean, tracks)] if options.clean else [],
+        strengths=_by_value(options.strengths, tracks),
+        roles=_by_value(recipe.roles, tracks),
+    )
+
+
+def _flags(settings: Options | Output) -> Iterator[str]:
+    """Each field that is not at its default is the option of the same name."""
+    for field in fields(settings):
+        value, name = getattr(settings, field.name), field.name.replace("_", "-")
+        if value != getattr(type(settings)(), field.name):
+            yield from (
+                [f"--{'' if value else 'no-'}{name}"]
+                if isinstance(value, bool)
+                else [f"--{name}", str(value)]
+            )
+
+
+def option_words(request: FitRequest, output: Output) -> list[str]:
+    lists = {
+        "--channels": [request.channels] if request.channels else [],
+        "--role": [f"{tracks}={role}" for tracks, role in request.roles],
+        "--group": request.groups,
+        "--leave": request.leave,
+        "--clean": request.clean,
+        "--strength": [f"{tracks}={strength!r}" for tracks, strength in request.strengths],
+    }
+    repeated = (word for flag, values in lists.items() for value in values for word in (flag, value))
+    return [*_flags(request.options), *repeated, *_flags(output)]
+
+
+def shell_line(words: Iterable[str]) -> str:
+    """For a POSIX shell or, on Windows, for PowerShell."""
+    if os.name != "nt":
+        return shlex.join(words)
+    doubled = (re.sub("(['\u2018-\u201b])", r"\1\1", word) for word in words)
+    return " ".join(word if re.fullmatch(r"[\w:\\-]+", word) else f"'{word}'" for word in doubled)

@@ -1,0 +1,139 @@
+"""The takes that the app lists: those in what the user has opened, and the results in the output folder."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from separator.audio.takes.finding import Grouping, find_takes
+from separator.audio.takes.names import fold
+from separator.audio.takes.timeline import Take
+from separator.report import attention
+from separator.report.record import TakeRecord
+from separator.service.planning import place
+from separator.service.provenance import fingerprint
+from separator.service.workspace.choices import Choices, Recipe
+
+
+@dataclass(frozen=True)
+class Source:
+    """What the user has opened: a folder or files, as a command would name them."""
+
+    paths: tuple[str, ...]
+    grouping: Grouping = "auto"
+
+    @property
+    def id(self) -> str:
+        return fingerprint(self.paths)
+
+    def holds(self, other: "Source") -> bool:
+        return all(any(Path(path).is_relative_to(own) for own in self.paths) for path in other.paths)
+
+    def takes(self, out: Path) -> list[Take]:
+        """Under the names of their folders. There are none while its drive is unplugged."""
+        paths = list(map(Path, self.paths))
+        return place(find_takes(paths, self.grouping), out) if any(path.exists() for path in paths) else []
+
+
+@dataclass(frozen=True)
+class Draft:
+    """Choices that are not yet written."""
+
+    choices: Choices
+    base: str  # the fingerprint of the stems at that time; a later run from anywhere supersedes the draft
+
+
+@dataclass
+class Entry:
+    """One line of the list. It has a take, a record or both, unless it has an error."""
+
+    name: str  # its folder below the output folder
+    take: Take | None = None
+    source: Source | None = None
+    only: str | None = None  # its name among the other takes of its source, if there are any
+    record: TakeRecord | None = None  # of its stems on disk
+    error: str | None = None  # why it cannot be read, or why its last run failed
+    notes: tuple[str, ...] = ()  # from that run
+    draft: Draft | None = None
+    found: tuple[Recipe, TakeRecord | str] | None = (
+        None  # by its latest fit that was not written, or its error
+    )
+
+    @property
+    def id(self) -> str:
+        return fingerprint(self.name)
+
+    @property
+    def key(self) -> str:
+        """Tells its recording from others, wherever that lies."""
+        return fingerprint(
+            [(f.path.name, f.size, f.modified) for f in self.take.files] if self.take else self.name
+        )
+
+    @property
+    def readable(self) -> Take | None:
+        return self.take if self.take and not self.take.error else None
+
+    @property
+    def written(self) -> TakeRecord | None:
+        """Its record, unless the take has gained a track since."""
+        take = self.readable
+        return None if take and self.record and self.record.tracks != take.tracks else self.record
+
+    @property
+    def base(self) -> str:
+        return self.record.fingerprint if self.record else ""
+
+    @property
+    def unedited(self) -> Choices:
+        return Choices.of(self.written) if self.written else Choices()
+
+    @property
+    def choices(self) -> Choices:
+        return self.draft.choices if self.draft and self.draft.base == self.base else self.unedited
+
+    @property
+    def findings(self) -> TakeRecord | str | None:
+        """What its choices give, if that is known."""
+        if self.written and self.unedited.recipe == self.choices.recipe:
+            return self.written
+        return self.found[1] if self.found and self.found[0] == self.choices.recipe else None
+
+    @property
+    def failure(self) -> str | None:
+        findings = self.findings
+        return (
+            self.error or (self.take and self.take.error) or (findings if isinstance(findings, str) else None)
+        )
+
+    @property
+    def status(self) -> str:
+        if self.failure:
+            return "failed"
+        if not self.record:
+            return "new"
+        if not self.written or self.unedited != self.choices:
+            return "changed"
+        return "check" if attention.needs_checking(self.record) else "done"
+
+
+def is_stale(take: Take) -> bool:
+    """Whether a file has changed or gone since its header was read."""
+    try:
+        return any(
+            (s.st_size, s.st_mtime_ns) != (f.size, f.modified) for f in take.files for s in [f.path.stat()]
+        )
+    except OSError:
+        return True
+
+
+def entries_of(found: Sequence[tuple[Source, Sequence[Take]]], out: Path) -> list[Entry]:
+    """The takes of all sources. Of two that share a file, that of the later source counts."""
+    entries: list[Entry] = []
+    for source, takes in found:
+        files = {file.path for take in takes for file in take.files}
+        entries = [e for e in entries if e.take and files.isdisjoint(file.path for file in e.take.files)]
+        entries += (Entry(take.name, take, source, take.name if len(takes) > 1 else None) for take in takes)
+    if len({fold(entry.name) for entry in entries}) < len(entries):
+        placed = place([entry.take for entry in entries if entry.take], out)
+        entries = [replace(e, name=take.name, take=take) for e, take in zip(entries, placed, strict=True)]
+    return entries

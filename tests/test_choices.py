@@ -1,0 +1,86 @@
+"""The app's choices: the command that states them, and their sound before a new fit is made."""
+
+from contextlib import suppress
+from unittest.mock import patch
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from players import close_mics
+from recorders import RATE, run
+from sessions import DRUMS, kit
+
+from separator.audio.recording import ArrayRecording, Track
+from separator.errors import UsageError
+from separator.options import Options
+from separator.pipeline import fit_recording
+from separator.report.record import TakeRecord
+from separator.service.workspace.choices import Choices, Edit, Recipe, edited
+from separator.service.workspace.command import fit_request, option_words
+from separator.service.workspace.preview import Preview
+from separator.service.workspace.retuning import Fit, retuned
+
+TRACKS = [
+    Track("Tom", (0,)),
+    Track("Tom", (1,)),
+    Track("3", (2, 3)),
+    Track("a,b=1", (4,)),
+    Track("Lead Vox", (5,)),
+]
+INDEX = st.integers(0, len(TRACKS) - 1)
+EDITS = st.one_of(
+    st.builds(Edit, track=INDEX, treatment=st.sampled_from(["auto", "clean", "leave"])),
+    st.builds(Edit, track=INDEX, strength=st.floats(0, 2)),
+    st.builds(Edit, track=INDEX, role=st.sampled_from(["auto", "close", "room", "overhead"])),
+    st.builds(Edit, track=INDEX, partner=INDEX),
+    st.builds(Edit, method=st.sampled_from(["auto", "bleed", "room"])),
+    st.builds(Edit, sources=st.integers(0, 3)),
+    st.builds(Edit, format=st.just("flac"), names=st.just("original"), keep_bleed=st.booleans()),
+)
+
+
+@given(st.lists(EDITS, min_size=3, max_size=10))
+def test_any_choices_are_those_that_their_command_asks_for(edits):
+    choices = Choices()
+    for edit in edits:
+        with suppress(UsageError):
+            choices = edited(choices, edit, TRACKS)
+    with patch("separator.cli.session.run_session") as session:
+        result = run(
+            "separate", "take.wav", *option_words(fit_request(choices.recipe, TRACKS), choices.output)
+        )
+    assert result.exit_code == 0, result.output
+    _, request, output, _ = session.call_args.args
+    assert Choices(Recipe(request.options_for(TRACKS), request.roles_for(TRACKS)), output) == choices
+
+
+def fit(recording, **options):
+    recipe = Recipe(Options(**options))
+    fitted = fit_recording(recording, recipe.options)
+    facts = {"name": "", "inputs": (), "options": {}, "stems": (), "output_format": "", "fingerprint": ""}
+    shape = {name: getattr(recording, name) for name in ("rate", "samples", "tracks")}
+    return Fit(recipe, TakeRecord(diagnostics=fitted.diagnostics, **facts, **shape), fitted.model)
+
+
+@pytest.mark.parametrize("is_kit", [False, True])
+def test_a_retuned_model_sounds_like_a_new_fit_at_that_strength(is_kit):
+    drums = kit().select(*DRUMS, "Overheads") if is_kit else None
+    recording = ArrayRecording.of(
+        *((drums.tracks, drums.rate, drums.names) if drums else (close_mics(), RATE))
+    )
+    first, second = fit(recording, strengths={0: 1.6, 1: 0.4}), fit(recording, strengths={0: 0.5, 1: 2})
+    tuned = retuned(first, second.recipe)
+    old, near, new = (
+        Preview(recording, model).read(0, recording.samples)[:2]
+        for model in (first.model, tuned.model, second.model)
+    )
+    assert (tuned.moved, tuned.missed) == (2, 0)
+    assert ((near - new).var(axis=1) < (old - new).var(axis=1) / 1000).all()
+
+
+def test_a_track_from_which_nothing_was_taken_needs_a_new_fit():
+    left = fit(ArrayRecording.of(close_mics(), RATE), leave=(0,))
+    assert retuned(left, Recipe()).missed == 1
+    assert retuned(left, Recipe(Options(method="room"))) is None
+    assert np.array_equal(left.model.transform(close_mics())[0], close_mics()[0])
