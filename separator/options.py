@@ -18,7 +18,7 @@ class Options:
     Attributes
     ----------
     method : "auto", "fastica", "room" or "bleed"
-    sources : number of stems; estimated if None
+    sources : number of stems, which may exceed the channels; estimated if None
     contrast : FastICA's G; log cosh if None. Implies ``method="fastica"``.
     refine : False gives textbook FastICA alone. Implies ``method="fastica"``.
     denoise : False leaves out the Wiener stages, so the output is strictly linear

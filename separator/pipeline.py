@@ -48,6 +48,7 @@ def _followed_by(first: Solution, second: Solution) -> Solution:
         details=first.details | second.details,
         by_output=second.by_output or first.by_output,
         session=second.session or first.session,
+        reason=second.reason,
     )
 
 
@@ -71,10 +72,12 @@ def _run_steps(steps: Sequence[Step], context: Context, progress: Progress) -> t
                 context,
                 channels=tuple(context.channels[mic] for mic in found.mics),
                 source=found.first_output or context.source,
-                pending=found.stages[bool(found.first_output) :],
+                pending=found.stages[found.first_stages if found.first_output else 0 :],
                 session=whole.session,
                 earlier=Earlier(context.source, found.mics, len(found.stages)),
             )
+            if found.reason:
+                break
     progress(len(steps) / (len(steps) + 1))
     return whole, context.excerpt
 
@@ -164,7 +167,7 @@ def fit_recording(recording: Recording, options: Options, progress: Progress = l
     )
     diagnostics = Diagnostics(
         method=model.method,
-        reason=plan.choice.reason,
+        reason=solution.reason or plan.choice.reason,
         channels=statuses,
         quality=quality,
         leakage_db=model.leakage_db,

@@ -51,9 +51,10 @@ def live_channels(statuses: tuple[ChannelStatus, ...], options: Options) -> tupl
     held = f"{len(live)} usable channel{'s' * (len(live) != 1)}" + f" (the rest: {others})" * bool(others)
     if len(live) < 2:
         raise InputError(f"it has {held}, and separating needs two or more microphones")
-    if (options.sources or 0) > len(live):
+    if (options.sources or 0) > len(live) and options.forced_method == "fastica":
         raise InputError(
-            f"{options.sources} sources were asked for, but it has {held}; each source needs a microphone"
+            f"{options.sources} sources were asked for, but it has {held}; FastICA needs a microphone for "
+            "each source, so leave the method on auto"
         )
     return live
 

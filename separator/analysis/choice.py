@@ -18,7 +18,8 @@ _WIRING_FRAMES = 96  # enough to show that a matrix joins two channels
 _SURE_DB = 14.0  # a margin of closeness that no hall's resonances fake
 _MOST_TRIED = 6  # channels; with more, a trial costs too much, and closeness is plain without one
 _CLOSE_DB = 13.0  # the least loss from one close mic to another and back
-_CROWDED = "It looks like a finished mix, with more instruments than channels, which cannot be separated."
+_ROOM_ECHO = 0.014  # imaginary coherence among a matrix's outputs, which even a dry room gives
+_CROWDED = "It looks like a finished mix, with more instruments than channels, which cannot be unmixed."
 _ECHOES = "These microphones hear delays and echoes, which FastICA cannot undo. Leave the method on auto."
 
 
@@ -43,7 +44,7 @@ _TRACKS = Choice("bleed", "These are the tracks of a session, so each comes back
 _FINISHED = Choice(
     "bleed",
     "No method can separate more instruments than there are channels, so the tracks are unchanged.",
-    f"{_CROWDED} Give the microphones' own tracks, or try --method fastica to hear how far it gets.",
+    f"{_CROWDED} Give the microphones' own tracks, or give --sources to split it by direction.",
     hopeless=True,
 )
 
@@ -69,6 +70,16 @@ def _are_separate_tracks(excerpt: Excerpt, tracks: Sequence[Track]) -> bool:
     return not joined and close_miked(excerpt).margin_db > _SURE_DB
 
 
+def _is_a_conversation(excerpt: Excerpt) -> bool:
+    """Whether what looks like a finished mix is talkers who take turns around a coincident pair."""
+    if (mixture_kind(excerpt).echo or 0) < _ROOM_ECHO:
+        return False
+    from separator.analysis.census import TURNS, hear
+
+    census = hear(excerpt).census
+    return census.sure > excerpt.channels and census.overlap < TURNS and not census.walking.any()
+
+
 def _loop_db(shares: np.ndarray) -> float:
     """The usual loss from one source's mic to another's and back, in which preamp gains cancel."""
     levels = 10 * np.log10(shares[:, shares.argmax(axis=1)] + 1e-9)
@@ -86,13 +97,15 @@ def choose_method(
     """
     if method := options.forced_method:
         return _forced(method, excerpt)
+    if (options.sources or 0) > excerpt.channels:
+        return _ROOM
     a_stem_a_track = options.sources in (None, excerpt.channels)
     kind = mixture_kind(excerpt).kind
     if kind != "acoustic":
         if not options.sources and _are_separate_tracks(excerpt, tracks):
             return _TRACKS
         if kind == "crowded" and not options.sources:
-            return _FINISHED
+            return _ROOM if _is_a_conversation(excerpt) else _FINISHED
         return Choice("fastica", _MATRIX, _CROWDED if kind == "crowded" else None)
     if not a_stem_a_track:
         return _ROOM

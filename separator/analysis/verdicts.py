@@ -34,7 +34,7 @@ _EXPLANATIONS = {
     "masking": (
         "its own sound and the rest overlap, so some of each went the wrong way",
         "try --strength 0.5 on this track if it sounds thin, or move the microphone closer",
-        "move the microphones closer to the sources",
+        "move the microphones closer to the sources, with one for each",
     ),
     "floor": (
         "noise, or a sound that has no microphone of its own, is left in its rests",

@@ -31,6 +31,7 @@ _STAGES = {
     "matrix": "separator.model.stages:Matrix",
     "postfilter": "separator.model.postfilter:PostFilter",
     "ratio_wiener": "separator.model.ratio_wiener:RatioWiener",
+    "spatial_wiener": "separator.model.spatial_wiener:SpatialWiener",
     "wiener": "separator.model.wiener:Wiener",
     "cancel": "separator.model.bleed:Cancel",
     "drums": "separator.model.drums:Drums",

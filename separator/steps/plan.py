@@ -65,7 +65,13 @@ def plan_steps(context: Context) -> Plan:
         return trial.shares
 
     def room_again(now: Context) -> Solution | None:
-        return room_trial() if now.excerpt is context.excerpt else _step("room").fit(now)
+        tried = room_trial.cache_info().currsize and now.excerpt is context.excerpt
+        return room_trial() if tried else _step("room").fit(now)
+
+    def shared_mics(now: Context) -> Solution | None:
+        from separator.steps.crowd import fit_or
+
+        return fit_or(now, room_again)
 
     rows = [row for row in range(len(context.channels)) if row not in context.mixdowns]
     tracks = live_tracks(context.recording.tracks, tuple(context.channels[row] for row in rows))
@@ -77,6 +83,5 @@ def plan_steps(context: Context) -> Plan:
         )
     if choice.hopeless:
         return Plan(choice, (), context)
-    tried = room_trial.cache_info().currsize
-    steps = (Step(room_again) if tried and name == "room" else _step(name) for name in _STEPS[choice.method])
+    steps = (Step(shared_mics) if name == "room" else _step(name) for name in _STEPS[choice.method])
     return Plan(choice, tuple(steps), _with_session(context) if choice.keeps_tracks else context)

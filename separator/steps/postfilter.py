@@ -4,13 +4,17 @@ from dataclasses import replace
 
 import numpy as np
 
+from separator.analysis.census import MOST_MICS
 from separator.dsp.bands import blur
 from separator.dsp.stft import Framing, power, window_near
 from separator.methods.room.mixture import ACTIVITY_FLOOR, angular_mixture
-from separator.methods.room.residual import SHARE_FLOOR, error_levels, turn_taking
+from separator.methods.room.residual import SHARE_FLOOR, error_levels, residual_db, turn_taking
 from separator.model.postfilter import PostFilter, split_power
+from separator.model.spatial_wiener import SpatialWiener
+from separator.model.stages import Stage
 from separator.model.stream import run_stages
-from separator.steps.step import Context, Solution
+from separator.steps.crowd import FOLLOWED_DB, spatial_wiener
+from separator.steps.step import Context, Earlier, Solution
 
 _WINDOW_SECONDS = 0.128
 _REACH = 3  # frames on either side; about as far as most of a long filter's error is smeared
@@ -23,6 +27,16 @@ _LEAST_OVERLAP = 0.01  # what the changes of turn alone give
 # The two scales, and the powers that they go with below, gave the least error on mixtures of speech and of
 # music in measured and simulated rooms.
 _ERROR_SCALE, _MASK_SCALE = 0.005, 6e-6
+
+
+def _second_opinion(earlier: Earlier, framing: Framing, activity: np.ndarray) -> SpatialWiener:
+    """The spatial Wiener filter for talkers who sway, in equal parts with the post-filter before it.
+
+    The two are about as good there, and err in different cells.
+    """
+    stage = spatial_wiener(earlier.inputs, framing, activity, earlier.mics)[0]
+    mics = tuple(range(earlier.inputs.channels))
+    return replace(stage, sidechain=mics, sidechain_from=earlier.stages + 1, blend=0.5)
 
 
 def fit(context: Context) -> Solution | None:
@@ -82,10 +96,21 @@ def fit(context: Context) -> Solution | None:
             mask_weights=levels * (_MASK_SCALE / max(overlap, _LEAST_OVERLAP) ** 4),
         )
         stage = masking if masking.latency <= context.latency else stage
-    inputs = context.excerpt.with_audio(signals[: stage.inputs])
+    stages: tuple[Stage, ...] = (stage,)
+    filtered = run_stages(
+        [replace(stage, sidechain_from=0)], context.excerpt.with_audio(signals[: stage.inputs])
+    )
+    if len(stage.gains) and channels <= MOST_MICS and residual_db(levels, total) > FOLLOWED_DB:
+        turns = np.ones((sounding.size, stems), np.float32)
+        turns[sounding] = activity
+        second = _second_opinion(earlier, framing, turns)
+        if stage.latency + second.latency <= context.latency:
+            both = filtered.with_audio(np.vstack([filtered.audio, earlier.inputs.audio]))
+            stages, filtered = (stage, second), run_stages([replace(second, sidechain_from=0)], both)
     return Solution(
-        stages=(stage,),
+        stages=stages,
         mics=tuple(range(stems)),
         details={"overlap": round(overlap, 3)},
-        first_output=run_stages([replace(stage, sidechain_from=0)], inputs),
+        first_output=filtered,
+        first_stages=len(stages),
     )

@@ -57,7 +57,9 @@ class Solution:
     details: dict[str, Any] = field(default_factory=dict)  # ready for JSON
     by_output: dict[str, list[Any]] = field(default_factory=dict)  # details that have an entry an output
     session: Session | None = None  # the context's, with what the step has learned about its tracks
-    first_output: Excerpt | None = None  # the excerpt through the first stage, if the step has that at hand
+    reason: str | None = None  # why it took the place of the plan's remaining steps, if it did
+    first_output: Excerpt | None = None  # the excerpt through the first stages, if the step has that at hand
+    first_stages: int = 1  # how many those are
 
 
 @dataclass(frozen=True)

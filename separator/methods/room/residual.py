@@ -27,6 +27,12 @@ def error_levels(share: np.ndarray, total: np.ndarray) -> np.ndarray:
     return np.exp(pooled(logs.sum(axis=0), 1) / pooled(weights.sum(axis=0), 1)).astype(np.float32)
 
 
+def residual_db(levels: np.ndarray, total: np.ndarray) -> float:
+    """`error_levels` as one figure: the mean over the stems, each weighted by its spectrum."""
+    spectrum = total.sum(axis=0, dtype=float)
+    return float(np.mean(10 * np.log10(np.vecdot(levels, spectrum) / spectrum.sum(axis=1))))
+
+
 def turn_taking(powers: np.ndarray) -> tuple[np.ndarray, float]:
     """Who sounds in each frame, and how much the sources overlap, from stems' powers (frames, stems, bins).
 
