@@ -31,6 +31,7 @@ _LAG = 1 + (_TURN + _REFINEMENTS + 1) / 2  # windows
 # have left no room for a source that the census is unsure of.
 FOLLOWED_DB, _COMPLETE_DB = -22.0, -18.0
 # Of each further passage of a long take, and of the whole excerpt.
+_VOICE = 8.0  # the clarity of a place that the few partials of a note cannot give
 _PASSAGE_SECONDS, _MOST_SECONDS = 2.0, 120
 _MOST_VALUES = 20_000_000  # its samples times the square of its mics, which bounds the fit's memory
 _RULED_OUT = (
@@ -156,7 +157,7 @@ def fit_or(context: Context, fixed: Callable[[Context], Solution | None]) -> Sol
     if not (context.options.denoise and framing):
         solution = fixed(context)
         return replace(solution, warnings=(_RULED_OUT,)) if solution and plainly_crowded else solution
-    if plainly_crowded:
+    if plainly_crowded and census.clarity[excerpt.channels] > _VOICE:
         return separate(wider, sources)
     solution = fixed(context)
     stems = len(solution.mics) if solution else 0
@@ -165,6 +166,7 @@ def fit_or(context: Context, fixed: Callable[[Context], Solution | None]) -> Sol
     found = run_stages(solution.stages, excerpt)
     spectra = found.with_audio(np.vstack([found.audio, excerpt.audio[list(solution.mics)]])).spectra(framing)
     share, total = split_power(spectra, stems + np.arange(stems))
-    if residual_db(error_levels(share, total), total) < (FOLLOWED_DB if walking else _COMPLETE_DB):
+    clean_db = FOLLOWED_DB if walking or plainly_crowded else _COMPLETE_DB
+    if residual_db(error_levels(share, total), total) < clean_db:
         return replace(solution, first_output=found)
     return separate(wider, sources)

@@ -41,6 +41,7 @@ class Census:
     presence : float32 (frames, places), how clearly each has each frame; zero in most
     delays : (places, mics), after the first mic, in cycles for each bin
     walking : bool (places,)
+    clarity : (places,), about the number of cells that agree in each one's clearer frames
     overlap : the share of clear frames within a word of each other that are of different places
     """
 
@@ -48,6 +49,7 @@ class Census:
     presence: np.ndarray
     delays: np.ndarray
     walking: np.ndarray
+    clarity: np.ndarray
     overlap: float
 
     @property
@@ -185,5 +187,6 @@ def take_census(spectra: np.ndarray, seconds: np.ndarray, *, coincident: bool = 
         presence=presence[:, order],
         delays=np.insert(bearings.delays[centres[firsts][order], : spectra.shape[1] - 1], 0, 0, axis=1),
         walking=joined.sum(axis=0)[order] > 1,
+        clarity=(bearings.clarity @ members @ joined / (members.sum(axis=0) @ joined + _TINY))[order],
         overlap=float(1 - meetings.trace() / (meetings.sum() + _TINY)),
     )
