@@ -89,6 +89,16 @@ def test_a_new_server_has_what_was_open_and_chosen_and_a_later_command_supersede
     assert (state["output"]["format"], state["sound"]["state"]) == ("flac", "written")
 
 
+def test_a_folder_that_a_command_fills_with_another_recording_is_not_taken_for_this_ones(
+    app, take, out, tmp_path
+):
+    app.open(take)
+    run("separate", wav(tmp_path / "other" / "take.wav", mixture(seed=1)), "-o", out, "--no-report")
+    app.post("refresh")
+    takes = [(take["name"], take["status"], take["runnable"]) for take in app.get("takes")["takes"]]
+    assert takes == [("take", "done", False), ("take (2)", "new", True)]
+
+
 def test_results_of_the_first_release_play_alone_and_then_against_their_recording(app, out, tmp_path):
     shutil.copytree(STORED / "output", out)
     app.post("refresh")

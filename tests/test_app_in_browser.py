@@ -122,7 +122,7 @@ def test_any_moment_of_a_long_take_can_be_zoomed_into_and_heard(page, app, tmp_p
 
 
 @pytest.mark.parametrize(("width", "scheme"), [(360, "dark"), (1280, "light")])
-def test_dropped_files_open_and_names_stay_text_on_any_screen(page, app, out, width, scheme):
+def test_a_dropped_folder_opens_and_names_stay_text_on_any_screen(page, app, tmp_path, out, width, scheme):
     files = {
         "<b>Take & 'it'.wav": wav_bytes(mixture(), names=MARKUP),
         "notes.txt": b"",
@@ -132,13 +132,14 @@ def test_dropped_files_open_and_names_stay_text_on_any_screen(page, app, out, wi
     page.emulate_media(color_scheme=scheme)
     page.goto(app.address)
     expect(page.locator(".welcome")).to_contain_text("up to 20 GB")
-    script = """(files) => {
-      const dataTransfer = new DataTransfer();
-      for (const [name, bytes] of files) dataTransfer.items.add(new File([Uint8Array.from(bytes, (c) => c.charCodeAt(0))], name));
-      document.body.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true }));
-    }"""  # noqa: E501
-    page.evaluate(script, [[name, data.decode("latin-1")] for name, data in files.items()])
-    expect(page.locator(".takes h2")).to_have_text(["_b_Take & 'it'", "bad"])
+    (tmp_path / "card" / "day 1").mkdir(parents=True)
+    for name, data in files.items():
+        (tmp_path / "card" / "day 1" / name).write_bytes(data)
+    dragged = {"items": [], "files": [str(tmp_path / "card")], "dragOperationsMask": 1}
+    devtools = page.context.new_cdp_session(page)
+    for step in ("dragEnter", "dragOver", "drop"):
+        devtools.send("Input.dispatchDragEvent", {"type": step, "x": 99, "y": 300, "data": dragged})
+    expect(page.locator(".takes h2")).to_have_text(["day 1/_b_Take & 'it'", "day 1/bad"])
     expect(page.locator(".failure")).to_contain_text("bad.mp3")
     expect(page.locator(".chips bdi")).to_have_text(MARKUP)
     assert files["<b>Take & 'it'.wav"] in snapshot(out / "dropped").values()

@@ -10,7 +10,7 @@ import soundfile as sf
 from hypothesis import given
 from hypothesis import strategies as st
 from players import close_mics
-from recorders import NOON, RATE, chunk, event, mixture, record_in, run, saved, snapshot, wav
+from recorders import NOON, RATE, chunk, event, mixture, record_in, run, saved, snapshot, stems_in, wav
 
 from separator.audio.formats.files import probe
 from separator.report.project import _value, can_hold
@@ -149,6 +149,17 @@ def test_original_names_stand_in_for_every_file_with_its_channels_and_its_start(
     assert snapshot(session) == before
 
 
+def test_a_recording_that_was_cut_is_cut_again_at_the_same_sample(tmp_path, out):
+    for name, part in {"gig_1.wav": slice(0, 50_001), "gig_2.wav": slice(50_001, None)}.items():
+        wav(tmp_path / "gig" / name, close_mics()[:, part], at=NOON + part.start)
+    separate(tmp_path / "gig", "-o", out, "--names", "original")
+    (folder,) = out.iterdir()
+    parts = [read(folder / f"gig_{n}.wav") for n in (1, 2)]
+    assert parts[0].shape == (3, 50_001)
+    assert np.array_equal(np.hstack(parts), stems_in(folder / "tracks"))
+    assert np.array_equal([audio[0] for _, muted, audio in played(folder) if muted], close_mics())
+
+
 def test_original_names_never_land_on_the_recordings(tmp_path):
     for name, audio in zip("ab", event(2), strict=True):
         wav(tmp_path / "song" / f"{name}.wav", audio)
@@ -183,15 +194,19 @@ def test_only_does_the_named_takes_of_a_tree_in_their_usual_folders(tmp_path, ou
 
 
 def test_a_role_overrules_a_name_and_the_findings_keep_the_true_names(tmp_path, out):
-    take = wav(tmp_path / "take.wav", close_mics(), names=["Room", "Ann", "Bob"])
+    take = wav(
+        tmp_path / "take.wav", close_mics(), names=[f"DI Club {name}" for name in ("Room", "Ann", "Bob")]
+    )
     assert "--role takes" in separate(take, "-o", out, "--role", "Room=loud", code=2).stderr
     found = []
     for roles in ([], ["--role", "Room=close", "--role", "Bob=direct"]):
         separate(take, "-o", out, *roles)
         tracks = record_in(out / "take")["diagnostics"]["tracks"]
-        found.append([(track["name"], track["role"], track["removed_db"] is not None) for track in tracks])
+        found.append(
+            [(track["name"][8:], track["role"], track["removed_db"] is not None) for track in tracks]
+        )
     assert found == [
         [("Room", "ambient", False), ("Ann", "close", True), ("Bob", "close", True)],
         [("Room", "close", True), ("Ann", "close", True), ("Bob", "direct", False)],
     ]
-    assert sorted(tracks[1]["removed_from"]) == ["Bob", "Room"]
+    assert sorted(tracks[1]["removed_from"]) == ["DI Club Bob", "DI Club Room"]

@@ -1,72 +1,33 @@
 """What the page can ask of the server. Each route parses, calls the workspace and shows the result."""
 
-import inspect
 import json
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, Literal, get_type_hints
+from typing import Any
 
-import msgspec
 import numpy as np
 import typer
 from starlette.concurrency import run_in_threadpool
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 from starlette.responses import FileResponse, Response
 from starlette.routing import Route
 
 from separator.app import views
+from separator.app.endpoints import as_endpoint
 from separator.audio.takes.finding import Grouping
 from separator.errors import SeparatorError, UsageError
 from separator.report.comparison import CSV_NAME, PAGE_NAME
-from separator.service.job import explained
 from separator.service.workspace import browsing
 from separator.service.workspace.choices import Edit
-from separator.service.workspace.drops import Drop, DroppedFile, TooLarge
-from separator.service.workspace.library import Library, NotFound
+from separator.service.workspace.drops import Drop, DroppedFile
+from separator.service.workspace.entries import NotFound
+from separator.service.workspace.library import Library
+from separator.service.workspace.results import Launchable, launchable, result
 from separator.service.workspace.sound import Sound
 from separator.service.workspace.study import STUDY_NAME, ContrastStudy, StudyChoices
 
-_MOST_JSON_BYTES = 2**22
-_STATUSES = {NotFound: 404, TooLarge: 413, SeparatorError: 400, OSError: 400, Exception: 500}
 _INERT = {"Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; img-src data:"}
-
-
-def _json(value: object, status: int = 200) -> Response:
-    """In ASCII, which can spell a file name that is not Unicode."""
-    return Response(json.dumps(value), status, media_type="application/json")
-
-
-async def _arguments(request: Request, handler: Callable[..., Any]) -> dict[str, Any]:
-    """Those of the path, the query and the JSON body, as the types that ``handler`` declares."""
-    body = bytearray()
-    async for part in request.stream():
-        if len(body := body + part) > _MOST_JSON_BYTES:
-            raise TooLarge("the request is too large")
-    try:
-        given = {**request.query_params, **json.loads(body or "{}"), **request.path_params}
-        inspect.signature(handler).bind(**given)
-        kinds = get_type_hints(handler)
-        return {name: msgspec.convert(value, kinds[name], strict=False) for name, value in given.items()}
-    except (ValueError, TypeError) as error:
-        raise UsageError(f"the request is not understood: {error}") from error
-
-
-def _endpoint(handler: Callable[..., Any]) -> Callable[[Request], Awaitable[Response]]:
-    async def endpoint(request: Request) -> Response:
-        try:
-            if inspect.iscoroutinefunction(handler):
-                result = await handler(request)
-            else:
-                result = await run_in_threadpool(handler, **await _arguments(request, handler))
-            return result if isinstance(result, Response) else _json(result)
-        except ClientDisconnect:
-            return Response(status_code=400)
-        except Exception as error:
-            status = next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
-            return _json({"error": explained(error)}, status)
-
-    return endpoint
 
 
 class Routes:
@@ -105,7 +66,8 @@ class Routes:
             "GET /study/{name}": self.study_file,
         }
         return [
-            Route(route.split()[1], _endpoint(h), methods=route.split()[:1]) for route, h in handlers.items()
+            Route(route.split()[1], as_endpoint(h), methods=route.split()[:1])
+            for route, h in handlers.items()
         ]
 
     def close(self) -> None:
@@ -183,16 +145,16 @@ class Routes:
         self._library.choose(take_id, edit)
         return self.take(take_id)
 
-    def launch(self, take_id: str, what: Literal["folder", "project", "report"]) -> None:
+    def launch(self, take_id: str, what: Launchable) -> None:
         """Open a result with the program that the system has for it."""
-        path = self._library.launchable(self._library.entry(take_id), what)
+        path = launchable(self._library.entry(take_id), self._library.out, what)
         if typer.launch(str(path), locate=what == "folder"):
             raise SeparatorError(
                 f"no program on this machine opens {path.parent if what == 'folder' else path}"
             )
 
     def download(self, take_id: str, name: str) -> Response:
-        path = self._library.result(self._library.entry(take_id), name)
+        path = result(self._library.entry(take_id), self._library.out, name)
         return FileResponse(path, media_type="application/octet-stream", filename=path.name)
 
     def _sound(self, sound_id: str) -> Sound:
@@ -222,9 +184,8 @@ class Routes:
         return views.study(self._study, self._library)
 
     def begin_study(self, choices: StudyChoices) -> None:
-        take = self._library.entry(choices.take).readable if choices.take else None
+        paths = self._library.entry(choices.take).paths if choices.take else ()
         self.cancel_study()
-        paths = tuple(file.path for file in take.files) if take else ()
         self._study = ContrastStudy(choices, paths, self._library.out / STUDY_NAME)
 
     def cancel_study(self) -> None:

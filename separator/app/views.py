@@ -22,8 +22,10 @@ from separator.report.stems import clip_names, describe, hue, labels
 from separator.service.workspace import drops
 from separator.service.workspace.audition import Audition, Heard
 from separator.service.workspace.browsing import Listing
+from separator.service.workspace.command import command_line, request_for
 from separator.service.workspace.entries import Entry, Source
 from separator.service.workspace.library import Library
+from separator.service.workspace.results import results
 from separator.service.workspace.sound import Sound
 from separator.service.workspace.study import ContrastStudy
 
@@ -110,7 +112,7 @@ def _summary(library: Library, entry: Entry, record: TakeRecord | None) -> Json:
         "runnable": bool(take),
         "playable": bool(take or entry.record),
         "examined": bool(entry.findings or not take),
-        "files": [file.path.name for file in entry.take.files] if entry.take else [],
+        "files": [path.name for path in entry.paths],
         "tracks": [
             {"name": track.name, "label": label, "givenRole": roles.get(track.channels[0], "auto")}
             | _finding(track, record)
@@ -178,10 +180,10 @@ def take(library: Library, entry: Entry, audition: Audition) -> Json:
         "sources": recipe.options.sources or 0,
         "output": asdict(choices.output),
         "edited": choices != entry.unedited,
-        "command": library.command(entry),
+        "command": command_line(request_for(entry, library.out)) if entry.readable else None,
         "folder": str(library.out / entry.name),
         "project": project_name(entry.name),
-        "results": library.results(entry),
+        "results": results(entry, library.out),
     }
 
 

@@ -1,5 +1,6 @@
 """``separator app``."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -7,6 +8,7 @@ import typer
 
 from separator.cli import flags
 from separator.cli.console import say
+from separator.errors import InputError
 
 
 def serve(
@@ -28,12 +30,14 @@ def serve(
     It serves this machine alone, at the address that it prints, until you press Ctrl-C.
     """
     from separator.app.server import run_app
-    from separator.service.workspace.library import Library, results_folder
+    from separator.service.workspace.library import Library
+    from separator.service.workspace.results import results_folder
 
     results = results_folder(path) if path and out == flags.DEFAULT_OUT else None
     library = Library(results or out)
-    if path and not results:
-        library.open([path])
+    if path:
+        with suppress(*[InputError] * bool(results)):  # a folder of results need hold no recordings
+            library.open([path])
 
     def announce(address: str) -> None:
         print(address, flush=True)

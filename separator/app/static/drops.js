@@ -37,11 +37,12 @@ async function send(files) {
 
 export function acceptDrops(done) {
   const veil = document.getElementById("dropping");
-  addEventListener("dragover", (event) => {
+  const welcome = (event) => {
     if (!event.dataTransfer.types.includes("Files")) return;
     event.preventDefault();
     veil.hidden = false;
-  });
+  };
+  for (const name of ["dragenter", "dragover"]) addEventListener(name, welcome);
   veil.addEventListener("dragleave", () => (veil.hidden = true));
   addEventListener("drop", async (event) => {
     const items = [...event.dataTransfer.items].filter((item) => item.kind === "file");

@@ -1,5 +1,7 @@
 // Talking to the server. Addresses are relative, so each carries the key that the page's own holds.
 
+import { toast } from "./widgets.js";
+
 const OFFLINE = "The app has stopped.";
 
 /** The server's response. It throws the server's own words for any refusal. */
@@ -20,15 +22,16 @@ export const remove = (path) => request("DELETE", path);
 
 /**
  * Keep a page up to date until `signal` is aborted. `show` gets each state, and returns true while things are
- * moving. The function that is returned asks again at once, or takes the state from the promise that it is given.
+ * moving; `gone` is called if what is asked for no longer exists. The function that is returned asks again at
+ * once, or takes the state from the promise that it is given.
  */
-export function follow(signal, ask, show, fail = () => {}) {
+export function follow(signal, ask, show, gone = () => {}) {
   let timer;
   let latest;
   async function update(answer = ask()) {
     const mine = (latest = {});
     clearTimeout(timer);
-    const outcome = await answer.then((state) => () => show(state), (error) => () => fail(error));
+    const outcome = await answer.then((state) => () => show(state), (error) => () => (error.status === 404 ? gone() : error.status && toast(error.message)));
     if (mine !== latest || signal.aborted) return;
     timer = setTimeout(() => signal.aborted || update(), outcome() ? 250 : 2000);
   }

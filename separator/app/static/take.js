@@ -79,25 +79,23 @@ export function takePage(main, signal, id) {
   function show(take) {
     if (!top.isConnected) fill(main, top, stage, notes, tracks, output);
     document.title = `${take.name} · Separator`;
-    const steady = { ...take, progress: null, working: null, sound: take.sound?.stems[0].track };
-    render(top, steady, () => heading(take, update, () => choose(null)));
+    render(top, { ...take, progress: null, working: null, sound: null, tracks: null, advice: null }, () => heading(take, update, () => choose(null)));
     showProgress(top, take);
     if (take.sound) showSound(take);
     else fill(stage, take.working !== null && preparing);
     if (take.working) preparing.querySelector("progress").value = take.working;
     render(notes, take.advice, () => advice(take));
     tracks.hidden = output.hidden = !take.tracks.length;
-    render(tracks, steady, () => tracksCard(take, choose));
-    render(output, steady, () => outputCard(take, choose));
+    render(tracks, [take.tracks, take.reason, take.method, take.sources, take.remarks, take.runnable, take.error], () => tracksCard(take, choose));
+    render(output, [take.output, take.results, take.command, take.folder], () => outputCard(take, choose));
     return isBusy(take) || take.working !== null;
   }
 
-  function fail(error) {
-    if (error.status !== 404) return;
+  function gone() {
     listening?.close();
     listening = null;
     fill(main, backLink(), h("section.card.preparing", {}, h("h2", {}, "This take is not open"), h("p.muted", {}, "It was closed, moved or grouped in another way.")));
   }
 
-  const update = follow(signal, () => sending.then(() => get(`takes/${id}`)), show, fail);
+  const update = follow(signal, () => sending.then(() => get(`takes/${id}`)), show, gone);
 }

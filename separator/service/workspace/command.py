@@ -6,14 +6,17 @@ import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import fields, replace
+from pathlib import Path
 from typing import TypeVar
 
 from separator.audio.recording import Track
 from separator.audio.selection import selected_channels
 from separator.errors import UsageError
 from separator.options import Options
+from separator.service.run import Request
 from separator.service.settings import FitRequest, Output
 from separator.service.workspace.choices import Recipe
+from separator.service.workspace.entries import Entry
 
 Value = TypeVar("Value")
 
@@ -75,9 +78,30 @@ def option_words(request: FitRequest, output: Output) -> list[str]:
     return [*_flags(request.options), *repeated, *_flags(output)]
 
 
-def shell_line(words: Iterable[str]) -> str:
+def _shell_line(words: Iterable[str]) -> str:
     """For a POSIX shell or, on Windows, for PowerShell."""
     if os.name != "nt":
         return shlex.join(words)
     doubled = (re.sub("(['\u2018-\u201b])", r"\1\1", word) for word in words)
     return " ".join(word if re.fullmatch(r"[\w:\\-]+", word) else f"'{word}'" for word in doubled)
+
+
+def request_for(entry: Entry, out: Path, *, force: bool = False) -> Request:
+    """The run that writes a take, which must be open, with its choices."""
+    assert entry.source and entry.take
+    return Request(
+        paths=list(map(Path, entry.source.paths)),
+        out=out,
+        recipe=fit_request(entry.choices.recipe, entry.take.tracks),
+        output=replace(entry.choices.output, force=force),
+        grouping=entry.source.grouping,
+        only=[entry.only] if entry.only else [],
+    )
+
+
+def command_line(request: Request) -> str:
+    assert isinstance(request.recipe, FitRequest)
+    words = ["separator", "separate", *map(str, request.paths), "-o", str(request.out)]
+    words += ["--takes", request.grouping] * (request.grouping != "auto")
+    words += (word for name in request.only for word in ("--only", name))
+    return _shell_line([*words, *option_words(request.recipe, request.output)])

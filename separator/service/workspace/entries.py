@@ -7,11 +7,17 @@ from pathlib import Path
 from separator.audio.takes.finding import Grouping, find_takes
 from separator.audio.takes.names import fold
 from separator.audio.takes.timeline import Take
+from separator.errors import SeparatorError
 from separator.report import attention
 from separator.report.record import TakeRecord
 from separator.service.planning import place
 from separator.service.provenance import fingerprint
+from separator.service.publishing import unlimited
 from separator.service.workspace.choices import Choices, Recipe
+
+
+class NotFound(SeparatorError):
+    """A take or a file that is not among those that are open."""
 
 
 @dataclass(frozen=True)
@@ -68,6 +74,13 @@ class Entry:
         return fingerprint(
             [(f.path.name, f.size, f.modified) for f in self.take.files] if self.take else self.name
         )
+
+    @property
+    def paths(self) -> tuple[Path, ...]:
+        return tuple(file.path for file in self.take.files) if self.take else ()
+
+    def folder(self, out: Path) -> Path:
+        return unlimited(out) / self.name
 
     @property
     def readable(self) -> Take | None:
@@ -131,7 +144,7 @@ def entries_of(found: Sequence[tuple[Source, Sequence[Take]]], out: Path) -> lis
     entries: list[Entry] = []
     for source, takes in found:
         files = {file.path for take in takes for file in take.files}
-        entries = [e for e in entries if e.take and files.isdisjoint(file.path for file in e.take.files)]
+        entries = [e for e in entries if files.isdisjoint(e.paths)]
         entries += (Entry(take.name, take, source, take.name if len(takes) > 1 else None) for take in takes)
     if len({fold(entry.name) for entry in entries}) < len(entries):
         placed = place([entry.take for entry in entries if entry.take], out)

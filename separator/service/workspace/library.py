@@ -1,42 +1,25 @@
 """All that is open in the app. It lives in the server, so a closed tab loses nothing."""
 
 import threading
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
 from separator.audio.takes.finding import Grouping
-from separator.audio.takes.kinds import is_audio
 from separator.audio.takes.names import natural
 from separator.audio.takes.timeline import Take, absolute
-from separator.errors import InputError, SeparatorError, UsageError
-from separator.report.index import INDEX_NAME, take_folders
-from separator.report.project import project_name
-from separator.report.record import MODEL_NAME, PAGE_NAME, RECORD_NAME, TakeRecord
-from separator.service.contents import lies_in
+from separator.errors import InputError, UsageError
+from separator.report.index import take_folders
+from separator.report.record import TakeRecord
 from separator.service.job import Outcome
 from separator.service.publishing import unlimited
-from separator.service.run import Request
 from separator.service.workspace.audition import Audition
 from separator.service.workspace.choices import Choices, Edit, edited
-from separator.service.workspace.command import fit_request, option_words, shell_line
-from separator.service.workspace.entries import Draft, Entry, Source, entries_of, is_stale
+from separator.service.workspace.command import request_for
+from separator.service.workspace.entries import Draft, Entry, NotFound, Source, entries_of, is_stale
 from separator.service.workspace.memory import MEMORY_NAME, Memory
 from separator.service.workspace.queue import Queue
 
 _MOST_AUDITIONS = 4  # takes that stay open and fitted
-
-
-class NotFound(SeparatorError):
-    """A take or a file that is not among those that are open."""
-
-
-def results_folder(path: Path) -> Path | None:
-    """The output folder that ``path`` is, or of which it is one take's; None for a folder of recordings."""
-    if all((path / name).is_file() for name in (RECORD_NAME, MODEL_NAME)):
-        return absolute(path).parent
-    is_output = any((path / name).is_file() for name in (INDEX_NAME, MEMORY_NAME))
-    return path if is_output and any(path.glob(f"*/{MODEL_NAME}")) else None
 
 
 class Library:
@@ -61,9 +44,6 @@ class Library:
         if take_id not in self.entries:
             raise NotFound("this take is no longer open")
         return self.entries[take_id]
-
-    def folder(self, entry: Entry) -> Path:
-        return unlimited(self.out) / entry.name
 
     def move_to(self, out: Path) -> None:
         """Use another output folder. What is open stays open, beside what was open there."""
@@ -125,10 +105,13 @@ class Library:
     def refresh(self) -> None:
         """Notice what other programs have done to the recordings and to the output folder."""
         with self._lock:
-            self._takes = {
-                source: takes if takes and not any(map(is_stale, takes)) else source.takes(self.out)
-                for source, takes in self._takes.items()
-            }
+            earlier = {entry.id: entry.base for entry in self.entries.values()}
+            self._list()
+            # A folder that was written meanwhile may now belong to another recording.
+            due = {entry.source for entry in self.entries.values() if entry.base != earlier.get(entry.id)}
+            for source, takes in self._takes.items():
+                if source in due or not takes or any(map(is_stale, takes)):
+                    self._takes[source] = source.takes(self.out)
             self._list()
 
     def _list(self, *, afresh: bool = False) -> None:
@@ -144,37 +127,29 @@ class Library:
                 entry.found = old.found
                 if old.base == entry.base:
                     entry.error, entry.notes = entry.error or old.error, old.notes
-                if (
-                    old.take
-                    and entry.take
-                    and [f.path for f in old.take.files] == [f.path for f in entry.take.files]
-                ):
+                if old.paths == entry.paths:
                     kept.add(entry.id)
-        self._keep_auditions([take_id for take_id in self._auditions if take_id in kept])
+        self._keep_auditions(kept)
         self.entries = {entries[name].id: entries[name] for name in sorted(entries, key=natural)}
 
     def remember(self) -> None:
         with self._lock:
             Memory(self.sources, self._drafts).write(self.out)
 
-    def _keep_auditions(self, ids: Sequence[str]) -> None:
-        for take_id in self._auditions.keys() - ids:
-            self._auditions[take_id].close()
-        self._auditions = {take_id: self._auditions[take_id] for take_id in ids}
-
     def audition(self, take_id: str) -> Audition:
         """The take's sound. The first call begins to read and fit it."""
         with self._lock:
             entry = self.entry(take_id)
-            if take_id not in self._auditions:
-                self._auditions[take_id] = Audition(entry.readable, self.folder(entry))
-            self._keep_auditions(
-                [*(other for other in self._auditions if other != take_id), take_id][-_MOST_AUDITIONS:]
-            )
-            audition = self._auditions[take_id]
-            audition.want(entry.choices.recipe, entry.written)
+            audition = self._auditions.pop(take_id, None) or Audition(entry.readable, entry.folder(self.out))
+            self._auditions[take_id] = audition
             self._note_findings()
+            self._keep_auditions(list(self._auditions)[-_MOST_AUDITIONS:])
+            audition.want(entry.choices.recipe, entry.written)
             return audition
+
+    def _keep_auditions(self, ids: Collection[str]) -> None:
+        for take_id in self._auditions.keys() - ids:
+            self._auditions.pop(take_id).close()
 
     def _note_findings(self) -> None:
         for take_id, audition in self._auditions.items():
@@ -205,30 +180,9 @@ class Library:
                 self._drafts.pop(entry.key, None)
             entry.error = None
             if take.name in self.queue.tasks:
-                self.queue.add(take, self._request(entry, take, entry.choices))
+                self.queue.add(take, request_for(entry, self.out))
             self.audition(take_id)
             self.remember()
-
-    def _request(self, entry: Entry, take: Take, choices: Choices) -> Request:
-        assert entry.source
-        return Request(
-            paths=list(map(Path, entry.source.paths)),
-            out=self.out,
-            recipe=fit_request(choices.recipe, take.tracks),
-            output=choices.output,
-            grouping=entry.source.grouping,
-            only=[entry.only] if entry.only else [],
-        )
-
-    def command(self, entry: Entry) -> str | None:
-        """The command that writes the same stems."""
-        if not (entry.source and (take := entry.readable)):
-            return None
-        words = ["separator", "separate", *entry.source.paths, "-o", str(self.out)]
-        words += ["--takes", entry.source.grouping] * (entry.source.grouping != "auto")
-        words += ["--only", entry.only] if entry.only else []
-        choices = entry.choices
-        return shell_line([*words, *option_words(fit_request(choices.recipe, take.tracks), choices.output)])
 
     def run(self, take_ids: Sequence[str], *, force: bool = False) -> None:
         """Write these takes' stems, each with its own choices."""
@@ -238,9 +192,8 @@ class Library:
             self.remember()
             for entry in entries:
                 if take := entry.readable:
-                    choices, entry.error, entry.notes = entry.choices, None, ()
-                    choices = replace(choices, output=replace(choices.output, force=force))
-                    self.queue.add(take, self._request(entry, take, choices))
+                    entry.error, entry.notes = None, ()
+                    self.queue.add(take, request_for(entry, self.out, force=force))
 
     def _ended(self, name: str, outcome: Outcome) -> None:
         with self._lock:
@@ -260,27 +213,6 @@ class Library:
             entry.draft = None
             del self._drafts[entry.key]
         self.remember()
-
-    def results(self, entry: Entry) -> list[str]:
-        """The take's audio files, project and report, if they are there and no link leads elsewhere."""
-        if not entry.record:
-            return []
-        audio = (name for name in entry.record.files if is_audio(Path(name)))
-        names = [*audio, project_name(entry.name), PAGE_NAME]
-        return [name for name in names if lies_in(self.folder(entry), name)]
-
-    def result(self, entry: Entry, name: str) -> Path:
-        """One of the `results`. No other file is ever handed out."""
-        if name not in self.results(entry):
-            raise NotFound(f"{name} is not among this take's results")
-        return self.folder(entry) / name
-
-    def launchable(self, entry: Entry, what: str) -> Path:
-        """The "project", the "report", or a file by which to show the "folder", in its usual spelling."""
-        names = {"project": project_name(entry.name), "report": PAGE_NAME}
-        name = names.get(what) or next(iter(self.results(entry)), what)
-        self.result(entry, name)
-        return self.out / entry.name / name
 
     def close(self) -> None:
         self.queue.close()
