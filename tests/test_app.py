@@ -16,7 +16,7 @@ import psutil
 import pytest
 from apps import NAMES, eventually, serving, session
 from players import close_mics
-from recorders import RATE, mixture, record_in, run, snapshot, stems_in, wav
+from recorders import RATE, mixture, record_in, run, saved, snapshot, stems_in, wav
 
 from separator.evaluation.material import built_in
 from separator.evaluation.metrics import evaluate
@@ -171,6 +171,20 @@ def test_what_is_heard_of_a_study_is_what_it_scored(app):
         assert scores.sdr_db.mean() == pytest.approx(float(row[4]), abs=0.1), line
 
 
+def test_a_study_can_be_stopped_and_one_of_an_open_take_can_be_heard(app, song, out):
+    app.post("study", choices={"trials": 10_000})
+    app.request("DELETE", "api/study")
+    assert [app.get("study")[key] for key in ("progress", "result", "error")] == [None] * 3
+    take = app.open(song)["song"]
+    for dry, settings in {True: ["clean"], False: ["as recorded"]}.items():
+        app.post("study", choices={"take": take, "dry": dry, "trials": 2})
+        assert app.wait("study", lambda state: state["progress"] is None)["result"]["settings"] == settings
+        assert (
+            app.hear("study", app.post("study/hear", setting=0, line="gauss")["samples"]).any(axis=1).sum()
+            == 3
+        )
+
+
 def test_it_listens_on_loopback_alone(app):
     listening = [
         c for c in psutil.Process(app.process.pid).net_connections() if c.status == psutil.CONN_LISTEN
@@ -281,16 +295,22 @@ def test_a_missing_path_or_a_busy_port_is_an_error(app, tmp_path):
 
 
 @pytest.mark.skipif(os.name != "posix", reason="uses a POSIX signal")
-def test_the_browser_gets_an_address_that_works_once_and_ctrl_c_stops_quietly(tmp_path):
+def test_the_browser_gets_an_address_that_works_once_a_folder_is_shown_and_ctrl_c_stops_quietly(tmp_path):
     shutil.copytree(STORED / "output", tmp_path / "results")
     note = tmp_path / "address"
     browser = f"{sys.executable} -c \"import sys; open('{note}', 'w').write(sys.argv[1])\" %s"
-    environment = os.environ | {"BROWSER": browser}
+    for opener in ("xdg-open", "open"):
+        saved(tmp_path / opener, f"#!/bin/sh\nprintf %s \"$*\" >'{tmp_path}/shown'".encode()).chmod(0o755)
+    environment = os.environ | {"BROWSER": browser, "PATH": f"{tmp_path}:{os.environ['PATH']}"}
     with serving(tmp_path / "results" / "input", env=environment, stderr=subprocess.PIPE) as app:
         assert list(app.ids()) == ["input"]
         ticket = urlsplit(eventually(lambda: note.exists() and note.read_text())).path
         assert app.request("GET", ticket).headers["Location"] == app.parts.path != f"{ticket}/"
         assert app.request("GET", ticket).status == 403
+        app.post(f"takes/{app.ids()['input']}/launch", 404, what="project")  # that release wrote none
+        app.post(f"takes/{app.ids()['input']}/launch", what="folder")
+        shown = eventually(lambda: (tmp_path / "shown").exists() and (tmp_path / "shown").read_text())
+        assert str(tmp_path / "results" / "input") in shown
         app.process.send_signal(signal.SIGINT)
         assert "Traceback" not in app.process.communicate()[1]
         assert app.process.returncode == 130

@@ -102,7 +102,9 @@ def test_a_tracks_treatment_is_heard_while_it_plays_and_kept_and_written(page, a
     expect(page.locator(".stem .verdict").nth(1)).to_have_text("Unchangeddirect")
     expect(page.locator(".status")).to_have_text("Changes not written")
     click(page, "Undo changes")
-    expect(page.locator(".status")).to_contain_text("Done")
+    (out / "song" / "song.rpp").unlink()
+    click(page, "Write again")
+    eventually((out / "song" / "song.rpp").exists)
 
 
 def test_any_moment_of_a_long_take_can_be_zoomed_into_and_heard(page, app, tmp_path, out):
@@ -167,10 +169,11 @@ def test_files_are_regrouped_in_a_dialog(page, app, tmp_path, out):
 
 def test_the_study_runs_and_each_contrast_is_heard(page, app):
     page.goto(f"{app.address}#study")
+    page.get_by_label("Material").select_option(index=0)  # the form holds the server's last study
     page.get_by_label("Trials").select_option("2")
     page.get_by_label("Sources").select_option("2")
-    for name in ("white", "pink", "hum", "30 dB", "20 dB"):
-        page.get_by_label(name).uncheck()
+    for name in ("white", "pink", "hum", "clicks", "30 dB", "20 dB", "10 dB"):
+        page.get_by_label(name).set_checked(name in ("clicks", "10 dB"))
     with page.expect_response(lambda response: response.url.endswith("api/study")):
         click(page, "Run the study")
     app.wait("study", lambda state: state["result"])

@@ -17,7 +17,7 @@ def test_help_and_version_load_no_numerical_library():
     )
     assert done.returncode == 0
     assert all(command in done.stdout for command in ("separate", "apply", "inspect", "compare", "evaluate"))
-    assert "numpy" not in done.stderr
+    assert not [library for library in ("numpy", "starlette", "uvicorn") if library in done.stderr]
     assert run("--version").stdout == f"separator {__version__}\n"
 
 

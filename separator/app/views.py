@@ -170,17 +170,20 @@ def take(library: Library, entry: Entry, audition: Audition) -> Json:
                 (i for i, t in enumerate(tracks) if i != index and t.channels[0] in group), index
             ),
         }
+    is_applied = entry.written and entry.written.applied_model and choices == entry.unedited
     return shown | {
         "working": working,
         "sound": heard and _heard(heard, entry),
-        "reason": record.diagnostics.reason if record else "",
+        "reason": record.diagnostics.reason if record and not recipe.options.forced_method else "",
         "advice": [*entry.notes, *(_advice(record) if record else ())],
         "remarks": attention.remarks(record) if record else [],
         "method": recipe.options.method,
         "sources": recipe.options.sources or 0,
         "output": asdict(choices.output),
         "edited": choices != entry.unedited,
-        "command": command_line(request_for(entry, library.out)) if entry.readable else None,
+        "command": command_line(request_for(entry, library.out))
+        if entry.readable and not is_applied
+        else None,
         "folder": str(library.out / entry.name),
         "project": project_name(entry.name),
         "results": results(entry, library.out),

@@ -2,7 +2,7 @@
 
 import { post } from "./server.js";
 import { h } from "./shared/dom.js";
-import { button, field, select } from "./widgets.js";
+import { button, field, select, toast } from "./widgets.js";
 
 const ROLES = [["close", "Close mic"], ["drum", "Drum"], ["overhead", "Overhead"], ["room", "Room mic"], ["direct", "Direct or overdub"]];
 const METHODS = [["auto", "Work it out"], ["bleed", "A mic on each player"], ["room", "Mics that everyone shares"], ["fastica", "A mix made on a desk"]];
@@ -11,7 +11,9 @@ const NAMES = [["numbered", "Numbered, as 01-Vocal"], ["original", "As the recor
 const BLEED = [[false, "Discard it"], [true, "Write it too, in bleed/"]];
 const MOST_SOURCES = 8;
 
-export const launch = (take, what) => post(`takes/${take.id}/launch`, { what });
+/** The system does not say whether it had a program for the file. */
+export const launch = (take, what) =>
+  post(`takes/${take.id}/launch`, { what }).then(() => toast(`If the ${what} does not open, look for it in ${take.folder}`, "busy"));
 
 export function tracksCard(take, choose) {
   const isSession = take.runnable && take.sound?.stems[0].track != null;
@@ -37,16 +39,19 @@ export function tracksCard(take, choose) {
   ];
 }
 
-export function outputCard(take, choose) {
+export function outputCard(take, choose, update) {
   const setting = (label, options, name) => field(label, select(label, options, take.output[name], (value) => choose({ [name]: value })));
   const file = (name) => h("a", { href: `api/takes/${take.id}/files/${encodeURIComponent(name.toWellFormed())}`, download: "" }, name);
+  const again = () => post("run", { takes: [take.id] }).then(() => update());
   const copy = button("Copy", () => navigator.clipboard.writeText(take.command).then(() => (copy.textContent = "Copied")));
   return [
     h("h2", {}, "Stems"),
     h("p.note", {}, take.results.length ? "They are in " : "They will go in ", h("bdi", {}, take.folder)),
     take.runnable && h("div.fields", {}, setting("Format", FORMATS, "format"), setting("File names", NAMES, "names"), setting("What was removed", BLEED, "keep_bleed")),
-    take.results.length > 0 && h("div.files", {}, take.results.filter((name) => name !== "report.html").map(file)),
-    take.results.includes("report.html") && h("p", {}, button("Open the report", () => launch(take, "report"))),
+    take.results.length > 0 && h("div.files", {}, take.results.filter((name) => name !== "report.html" && name !== take.project).map(file)),
+    h("p.actions", {},
+      take.results.includes("report.html") && button("Open the report", () => launch(take, "report")),
+      take.runnable && ["done", "check"].includes(take.status) && button("Write again", again, "", { title: "If a file is missing, or was written by an earlier release" })),
     take.command && [h("h3", {}, "The same from a terminal"), h("div.command", {}, h("code", {}, take.command), copy)],
   ];
 }

@@ -31,9 +31,11 @@ export function follow(signal, ask, show, gone = () => {}) {
   async function update(answer = ask()) {
     const mine = (latest = {});
     clearTimeout(timer);
-    const outcome = await answer.then((state) => () => show(state), (error) => () => (error.status === 404 ? gone() : error.status && toast(error.message)));
+    const [state, error] = await answer.then((state) => [state], (error) => [null, error]);
     if (mine !== latest || signal.aborted) return;
-    timer = setTimeout(() => signal.aborted || update(), outcome() ? 250 : 2000);
+    if (error?.status === 404) gone();
+    else if (error?.status) toast(error.message);
+    timer = setTimeout(() => signal.aborted || update(), state && show(state) ? 250 : 2000);
   }
   addEventListener("focus", () => update(post("refresh").then(ask)), { signal });
   update();

@@ -87,7 +87,7 @@ export function takePage(main, signal, id) {
     render(notes, take.advice, () => advice(take));
     tracks.hidden = output.hidden = !take.tracks.length;
     render(tracks, [take.tracks, take.reason, take.method, take.sources, take.remarks, take.runnable, take.error], () => tracksCard(take, choose));
-    render(output, [take.output, take.results, take.command, take.folder], () => outputCard(take, choose));
+    render(output, [take.output, take.results, take.command, take.folder, take.status], () => outputCard(take, choose, update));
     return isBusy(take) || take.working !== null;
   }
 

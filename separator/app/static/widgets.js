@@ -30,9 +30,10 @@ export const field = (label, control) => h("label.field", {}, h("span.note", {},
 /** Messages from the server often start in lower case, to follow a file's name. */
 export const sentence = (text) => text.replace(/^(a|the|this|there|nothing|choose|no|two|open|cannot|stems|strength) /, (word) => word[0].toUpperCase() + word.slice(1)).replace(/(?<![.?])$/, ".");
 
-export function toast(text) {
-  const note = h("p.card.notice.poor", {}, h("span", {}, sentence(text)), iconButton("close", "Dismiss", () => note.remove()));
+export function toast(text, tone = "poor") {
+  const note = h(`p.card.notice.${tone}`, {}, h("span", {}, sentence(text)), iconButton("close", "Dismiss", () => note.remove()));
   fill(document.getElementById("toasts"), note);
+  if (tone !== "poor") setTimeout(() => note.remove(), 8000);
 }
 
 /** A button whose action may take a while, or fail. `kind` holds further classes. */
