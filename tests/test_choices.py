@@ -1,6 +1,8 @@
 """The app's choices: the command that states them, and their sound before a new fit is made."""
 
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from threading import Event
 from unittest.mock import patch
 
 import numpy as np
@@ -12,6 +14,7 @@ from recorders import RATE, run
 from sessions import DRUMS, kit
 
 from separator.audio.recording import ArrayRecording, Track
+from separator.dsp.threads import thread_map
 from separator.errors import UsageError
 from separator.options import Options
 from separator.pipeline import fit_recording
@@ -84,3 +87,14 @@ def test_a_track_from_which_nothing_was_taken_needs_a_new_fit():
     assert retuned(left, Recipe()).missed == 1
     assert retuned(left, Recipe(Options(method="room"))) is None
     assert np.array_equal(left.model.transform(close_mics())[0], close_mics()[0])
+
+
+def test_sound_does_not_wait_for_the_threads_that_a_fit_holds():
+    recording = ArrayRecording.of(np.tile(close_mics(), 4), RATE)
+    preview, heard, held = Preview(recording, fit(recording).model), Event(), Event()
+    with ThreadPoolExecutor(1) as other:
+        fitting = other.submit(thread_map, lambda _: held.set() or heard.wait(60), range(8))
+        held.wait()
+        preview.read(0, recording.samples)
+        heard.set()
+    assert all(fitting.result())

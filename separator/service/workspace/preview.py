@@ -2,15 +2,19 @@
 
 import threading
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
 from separator.audio.recording import Recording
+from separator.dsp import threads
 from separator.model import Model
 from separator.model.stream import Stream
 
 _RUN_UP_SECONDS = 1.5  # longer than the filters, and than most of a drum's ring
 _MOST_STREAMS = 4
+# Threads of this name do a stream's work themselves. In the shared pool it would wait seconds behind a fit.
+_THREADS = ThreadPoolExecutor(_MOST_STREAMS, f"{threads._NAME}-preview")
 
 
 class Preview:
@@ -36,7 +40,7 @@ class Preview:
             first = max(0, start - round(_RUN_UP_SECONDS * self._recording.rate))
             stream = self._model.stream(first)
             audio = self._padded(first, stop + stream.latency)
-        stems = stream.process(audio)[:, start - stop :].copy()
+        stems = _THREADS.submit(stream.process, audio).result()[:, start - stop :].copy()
         with self._lock:
             self._streams = dict([*self._streams.items(), (stop, stream)][-_MOST_STREAMS:])
         if self._spared:
