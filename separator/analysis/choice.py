@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from separator.analysis.links import Links, connected_sets
+from separator.analysis.links import is_one_matrix
 from separator.analysis.mixture import mixture_kind
 from separator.analysis.track_names import read_names
 from separator.audio.excerpt import Excerpt
@@ -14,7 +14,6 @@ from separator.methods.bleed.closeness import close_miked
 from separator.options import TRACK_METHOD, Options
 
 _DELAYS = 0.002  # imaginary coherence between channels that no matrix gives
-_WIRING_FRAMES = 96  # enough to show that a matrix joins two channels
 _SURE_DB = 14.0  # a margin of closeness that no hall's resonances fake
 _MOST_TRIED = 6  # channels; with more, a trial costs too much, and closeness is plain without one
 _CLOSE_DB = 13.0  # the least loss from one close mic to another and back
@@ -66,8 +65,7 @@ def _are_separate_tracks(excerpt: Excerpt, tracks: Sequence[Track]) -> bool:
     """
     if any(len(track.channels) == 2 for track in tracks):
         return True
-    joined = not connected_sets(Links.of(excerpt, _WIRING_FRAMES).wired).any()
-    return not joined and close_miked(excerpt).margin_db > _SURE_DB
+    return not is_one_matrix(excerpt) and close_miked(excerpt).margin_db > _SURE_DB
 
 
 def _is_a_conversation(excerpt: Excerpt) -> bool:

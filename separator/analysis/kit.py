@@ -43,6 +43,7 @@ class DrumSurvey:
             self.track_of[list(channels)] = track
         self._hertz = (self.edges[:-1] + self.edges[1:] - 1) / 2 * excerpt.rate / window
         self._hop_seconds = framing.hop / excerpt.rate
+        self._fall_frames = round(_FALL_SECONDS / self._hop_seconds)
         self.memories = np.exp(-self._hop_seconds / _MEMORY_SECONDS).astype(np.float32)
         pieces = [
             stretch[:, framing.cover(frames)]
@@ -53,25 +54,36 @@ class DrumSurvey:
             thread_map(lambda piece: band_powers(framing.analyse(piece), self.edges, self.track_of), pieces)
         )
 
+    def _envelope(self, track: int) -> np.ndarray:
+        return np.sqrt(self.powers[:, track, 2:]).sum(axis=1, dtype=float)
+
+    def _peaks(self, envelope: np.ndarray) -> np.ndarray:
+        """The frames of the highest peaks that have room for a rise and a fall."""
+        peaks = np.flatnonzero(envelope == running_peak(envelope, OVERLAP + 2))
+        peaks = peaks[(peaks >= OVERLAP) & (peaks < len(envelope) - self._fall_frames)]
+        peaks = peaks[np.argsort(-envelope[peaks], kind="stable")[:_PEAKS]]
+        return peaks[envelope[peaks] > envelope[peaks].max(initial=0) / 2]
+
     def attack_db(self, track: int, part: np.ndarray | None = None) -> tuple[float, float]:
         """How far the track rises within a window to each of its highest peaks, and falls soon after.
 
         Given the amplitude (frames,) of a ``part`` of its sound, the peaks are those of that part.
         """
-        envelope = np.sqrt(self.powers[:, track, 2:]).sum(axis=1, dtype=float)
-        part = envelope if part is None else part
-        after = round(_FALL_SECONDS / self._hop_seconds)
-        peaks = np.flatnonzero(part == running_peak(part, OVERLAP + 2))
-        peaks = peaks[(peaks >= OVERLAP) & (peaks < len(part) - after)]
-        peaks = peaks[np.argsort(-part[peaks], kind="stable")[:_PEAKS]]
-        peaks = peaks[part[peaks] > part[peaks].max(initial=0) / 2]
+        envelope = self._envelope(track)
+        peaks = self._peaks(envelope if part is None else part)
         if not len(peaks):
             return 0.0, 0.0
-        lowest = envelope[peaks[:, None] + np.arange(1, after + 1)].min(axis=1)
+        lowest = envelope[peaks[:, None] + np.arange(1, self._fall_frames + 1)].min(axis=1)
         rise, fall = (
             np.median(20 * np.log10(envelope[peaks] / x)) for x in (envelope[peaks - OVERLAP], lowest)
         )
         return float(rise), float(fall)
+
+    def sameness(self, track: int) -> float:
+        """The usual cosine between the spectra of two of its highest peaks. A drum always sounds the same."""
+        spectra = np.sqrt(self.powers[self._peaks(self._envelope(track)), track, 2:], dtype=float)
+        spectra /= np.linalg.norm(spectra, axis=1, keepdims=True) + 1e-30
+        return float(np.median(spectra @ spectra.T)) if len(spectra) > 2 else 0.0
 
     def is_bright(self, track: int) -> bool:
         """Whether it holds mostly cymbals."""

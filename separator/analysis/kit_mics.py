@@ -15,6 +15,7 @@ _ONE_DRUM = 0.97  # the correlation of two envelopes; two drums of a kit reach 0
 _LEAST_RISE_DB, _LEAST_FALL_DB = 11.0, 6.0  # speech rises more slowly than this, and strings fall more slowly
 # The geometric mean of those two. A ringing tom has 10 dB or more, and a kick or a snare over 20.
 _STRUCK_DB, _SURELY_STRUCK_DB = 10.0, 16.0
+_SAME_SOUND = 0.8  # a drum has 0.9 or more, and speech that automatic gain makes as abrupt has 0.6
 _OWN_HIT_DB = 6.5  # over the predicted bleed: a hit that shows an unnamed track to be a drum's own mic
 _PLAYING = 0.15  # of the time, a player's notes fill their mic; the ringing of a cymbal or a room does less
 
@@ -30,13 +31,18 @@ class Kit:
 
 
 def _members(
-    hints: np.ndarray, attack: np.ndarray, bright: np.ndarray, heard: np.ndarray, near: np.ndarray
+    hints: np.ndarray,
+    attack: np.ndarray,
+    bright: np.ndarray,
+    same: np.ndarray,
+    heard: np.ndarray,
+    near: np.ndarray,
 ) -> np.ndarray:
     """The mics of a kit hear each other. One such link may be chance, as between two samples on one beat."""
     in_room, struck = (heard | heard.T).max(axis=1), attack > _STRUCK_DB
     named = np.isin(hints, ["drum", "overhead"]) | (hints == "tom") & struck
     unnamed = ~hints.astype(bool) & (struck | bright)
-    anchors = in_room & ((hints == "drum") | (named | unnamed) & (attack > _SURELY_STRUCK_DB))
+    anchors = in_room & ((hints == "drum") | (named | unnamed) & (attack > _SURELY_STRUCK_DB) & same)
     kits = connected_sets(near & (named | unnamed) & (named | unnamed)[:, None])
     members = named & in_room & anchors.any() | unnamed & np.isin(kits, kits[anchors])
     return members & (heard[np.ix_(members, members)].sum() > 1)
@@ -54,7 +60,8 @@ def find_kit(excerpt: Excerpt, tracks: Sequence[Track], names: Sequence[TrackNam
     rise, fall = np.array([survey.attack_db(track) for track in every]).clip(0).T
     attack = np.sqrt(rise * fall) * (rise > _LEAST_RISE_DB) * (fall > _LEAST_FALL_DB)
     bright = np.array([survey.is_bright(track) for track in every])
-    members = _members(hints, attack, bright, heard, near)
+    same = np.array([survey.sameness(track) > _SAME_SOUND for track in every])
+    members = _members(hints, attack, bright, same, heard, near)
 
     one_drum = by_track(links.likeness, tracks) > _ONE_DRUM
     one_drum |= [[bool(a.drum) and a.drum == b.drum for a in names] for b in names]
@@ -70,5 +77,5 @@ def find_kit(excerpt: Excerpt, tracks: Sequence[Track], names: Sequence[TrackNam
         drums[i] = attack[i] > _STRUCK_DB and model.prominence_db > _OWN_HIT_DB and not held
         if held and np.mean(notes > 0) > _PLAYING:
             attack[i], bright[i] = 0, False
-    members = _members(hints, attack, bright, heard, near)
+    members = _members(hints, attack, bright, same, heard, near)
     return Kit(members, drums & members, attack > _STRUCK_DB, one_drum & members & members[:, None])

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from separator.audio.excerpt import Excerpt
+from separator.audio.excerpt import Excerpt, once_per_excerpt
 from separator.audio.recording import Track
 from separator.dsp.stft import Framing, window_near
 from separator.dsp.threads import spans, thread_map
@@ -17,6 +17,8 @@ _MOST_VALUES = 2**25  # windowed samples over all channels
 _CLEAR_DB = 16.0  # a correlation peak that chance seldom gives
 _WIRED_DB = 20.0  # the same for a peak at no delay, which parts that a sequencer plays together also raise
 _AIR_SECONDS = 0.0003  # 10 cm of air; a shorter delay may as well come from an equaliser
+_WIRING_FRAMES = 96  # enough to show that a matrix joins two channels
+_SILENT = 0.05  # of the usual amplitude
 _NEAR_SECONDS = 0.005  # sound crosses a drum kit within this time
 
 
@@ -49,6 +51,9 @@ class Links:
         spectra = np.concatenate(thread_map(analyse, spans(count, 32)))
         clarity_db, delay = arrival_times(spectra, window)
         envelopes = np.sqrt(np.vecdot(spectra[..., 2:], spectra[..., 2:]).real, dtype=float).T
+        # A silence that all share, as before the count-in, would make any two channels alike.
+        relative = (envelopes / (envelopes.mean(axis=1, keepdims=True) + 1e-30)).max(axis=0)
+        envelopes = envelopes[:, relative >= _SILENT * relative.mean()]
         envelopes -= envelopes.mean(axis=1, keepdims=True)
         envelopes /= np.linalg.norm(envelopes, axis=1, keepdims=True) + 1e-30
         return cls(clarity_db, delay / excerpt.rate, envelopes @ envelopes.T)
@@ -67,6 +72,12 @@ class Links:
     def near(self) -> np.ndarray:
         """`heard`, from no further than the mics of a drum kit stand apart."""
         return self.heard & (np.abs(self.delay) <= _NEAR_SECONDS)
+
+
+@once_per_excerpt
+def is_one_matrix(excerpt: Excerpt) -> bool:
+    """Whether sound that they share at no delay joins all channels."""
+    return not connected_sets(Links.of(excerpt, _WIRING_FRAMES).wired).any()
 
 
 def by_track(values: np.ndarray, tracks: Sequence[Track]) -> np.ndarray:

@@ -23,6 +23,7 @@ from separator.options import Options
 _ONE_SIGNAL = 0.7  # for tracks that also share a waveform at no delay: layers, or the sides of a stereo pair
 _AMPLIFIED = 0.75  # for tracks of which one holds the other's waveform a moment later
 _CLEAR_COPY_DB = 25.0  # the clarity of that delay
+_ROUND_TRIP_SECONDS = 0.0006  # between players 10 cm apart
 
 _DIRECT: dict[str, Any] = {"role": "direct", "strength": 0.0, "reason": "its name marks it as a direct track"}
 _ROOM: dict[str, Any] = {
@@ -47,8 +48,10 @@ def _amplified(
 
     Loud hits shape the envelope of every mic that hears them, so likeness to a struck track shows nothing.
     """
-    later = (links.clarity_db > _CLEAR_COPY_DB) & (links.delay > 0)
-    later &= ~later.T & (links.likeness > _AMPLIFIED)  # two players would each hear the other late
+    clear = links.clarity_db > _CLEAR_COPY_DB
+    # Between two players, the way there and back takes time, even if one track is early or late.
+    players = clear & clear.T & (links.delay + links.delay.T > _ROUND_TRIP_SECONDS)
+    later = clear & (links.delay > 0) & ~players & (links.likeness > _AMPLIFIED)
     named = [
         [di.hint == "direct" and "di" in di.words and amp.hint != "direct" and bool(di.words & amp.words)
          for di in names]
