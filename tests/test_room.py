@@ -17,6 +17,7 @@ from separator.audio.recording import ArrayRecording
 from separator.errors import InputError, UsageError
 from separator.evaluation.metrics import snr
 from separator.evaluation.scenes import room_scene
+from separator.evaluation.synthesis import talkers
 from separator.model.stages import Matrix
 from separator.model.stream import run_stages
 from separator.options import Options
@@ -276,3 +277,15 @@ def test_a_latency_limit_is_kept_or_refused():
 
 def test_the_same_input_gives_the_same_stems():
     np.testing.assert_array_equal(unmix(room().mixture).stems, usual().stems)
+
+
+def test_dead_air_before_and_after_a_take_does_not_change_what_is_learned():
+    scene = room_scene(talkers(2, 10, 16_000), 16_000).with_noise("white", 50)
+    hiss = np.random.default_rng(0).normal(size=(2, 8 * 16_000)) * scene.mixture.std() * 10 ** (-50 / 20)
+    plain, padded = (
+        snr(separator.fit(x, 16_000, denoise=False).transform(scene.mixture)[:, None], scene.truth).max(
+            axis=0
+        )
+        for x in (scene.mixture, np.hstack([hiss, scene.mixture, hiss]))
+    )
+    assert padded.mean() > plain.mean() - 1

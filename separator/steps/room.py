@@ -20,6 +20,7 @@ _FILTER_SECONDS = 2.1  # the inverse of a room rings for longer than the room do
 _FEWEST_TAPS = 64
 _SPARSE_SECONDS = 0.19  # the short window, about a syllable or a note
 _EDGE_SECONDS = 0.2  # next to a cut, the filters lack the sound from beyond it
+_DEAD_AIR, _MARGIN = 1e-3, 2  # of every mic's power; and how many such edges of it are kept around the sound
 _LOW_RATE = 11_000  # the count and the cancelling filters work at between this rate and twice it
 _TOP_HZ = 20_000  # nothing above it is unmixed
 _EVALUATIONS = 8  # of the cancelling filters' cost; thirty would gain 0.2 dB
@@ -35,6 +36,24 @@ def _lengths(excerpt: Excerpt, mics: int, limit: float) -> tuple[int, int]:
     seconds = np.clip(excerpt.seconds / (_WINDOWS_PER_MIC * mics), _SHORTEST_SECONDS, _LONGEST_SECONDS)
     taps = window_near(min(_FILTER_SECONDS, 6 * seconds) * rate, limit=limit / 2 - 1)
     return window_near(seconds * rate, limit=taps), taps
+
+
+def _without_dead_air(excerpt: Excerpt) -> Excerpt:
+    """Less the silence before and after the sound of each stretch.
+
+    ICA weighs each frame by the inverse of its power, so seconds of hiss would pull the filters towards it.
+    """
+    frame = round(_EDGE_SECONDS * excerpt.rate)
+    floors, kept, starts = _DEAD_AIR * excerpt.audio.var(axis=1, keepdims=True), [], []
+    for start, stretch in zip(excerpt.starts, excerpt.stretches(), strict=True):
+        frames = stretch[:, : stretch.shape[1] // frame * frame].reshape(len(stretch), -1, frame)
+        if len(sounding := np.flatnonzero((frames.var(axis=2) > floors).any(axis=0))):
+            first, last = max(sounding[0] - _MARGIN, 0), sounding[-1] + 1 + _MARGIN
+            kept.append(stretch[:, first * frame : last * frame])
+            starts.append(start + int(first) * frame)
+    if sum(stretch.shape[1] for stretch in kept) in (0, excerpt.audio.shape[1]):
+        return excerpt
+    return Excerpt(kept[0], excerpt.rate, starts=(starts[0],)).followed_by(kept[1:], starts[1:])
 
 
 def _spaced(excerpt: Excerpt, gap: int) -> tuple[np.ndarray, np.ndarray]:
@@ -91,7 +110,7 @@ def _unmixing(x: Excerpt, trusted: np.ndarray, window: int, taps: int, sources: 
 
 def fit(context: Context) -> Solution:
     """One stem for each source that the mics share."""
-    excerpt, options = context.excerpt, context.options
+    excerpt, options = _without_dead_air(context.excerpt), context.options
     rate, channels = excerpt.rate, excerpt.channels
     if (options.sources or 0) > _MOST_MICS:
         raise InputError(f"the room method separates at most {_MOST_MICS} sources; for close mics use bleed")
