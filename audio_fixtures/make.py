@@ -7,11 +7,17 @@ from pathlib import Path
 import numpy as np
 import soundfile as sf
 
+from separator.evaluation.devices import Device, write_aac
 from separator.evaluation.scenes import Scene, close_mic_scene, matrix_scene, room_scene
 from separator.evaluation.synthesis import band, talkers
 
 SPEECH_RATE = 16_000
 MUSIC_RATE = 32_000
+PHONES = {
+    "Left phone.m4a": Device(rate=48_000),
+    "Middle phone.m4a": Device(rate=44_100, start=1.37, drift_ppm=62),
+    "Right phone.mov": Device(rate=48_000, start=2.81, stop=19.2, drift_ppm=-118, drops=((11.0, 0.064),)),
+}
 
 
 def write(path: Path, audio: np.ndarray, rate: int) -> None:
@@ -52,6 +58,20 @@ def fixtures() -> Iterator[tuple[str, Scene, Sequence[str]]]:
     yield "noisy.flac", noisy, ["Talker", "Guitar"]
 
 
+def conversation() -> Scene:
+    """What the phones hear, on the clock of the first."""
+    return close_mic_scene(talkers(3, 20, SPEECH_RATE, seed=5), SPEECH_RATE, distance=0.25, seed=5)
+
+
+def save_phones(root: Path) -> None:
+    scene = conversation()
+    (folder := root / "recordings" / "phones").mkdir(parents=True, exist_ok=True)
+    for (name, device), sound in zip(PHONES.items(), scene.mixture, strict=True):
+        write_aac(folder / name, device.record(sound, scene.rate), device.rate, 64_000)
+
+
 if __name__ == "__main__":
+    fixture_root = Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parent
     for fixture in fixtures():
-        save(Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parent, *fixture)
+        save(fixture_root, *fixture)
+    save_phones(fixture_root)

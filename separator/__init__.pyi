@@ -1,3 +1,5 @@
+from .alignment import Alignment as Alignment
+from .alignment import align as align
 from .api import Separation as Separation
 from .api import fit as fit
 from .api import separate as separate

@@ -8,6 +8,7 @@ from separator.errors import UsageError
 
 Method = Literal["auto", "fastica", "room", "bleed"]
 TRACK_METHOD = "bleed"  # the one whose stems are the tracks themselves
+Sync = Literal["auto", "on", "off"]  # whether separate recorders are aligned
 ContrastName = Literal["logcosh", "kurtosis", "gauss"]
 
 

@@ -8,17 +8,20 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from separator.analysis.channels import channels_to_use, check_size, live_channels
+from separator.analysis.channels import channels_to_use, check_size, live_channels, live_tracks
 from separator.analysis.excerpt import read_excerpt
+from separator.analysis.lateness import delays_into_step
 from separator.analysis.own_sound import safe_amounts
 from separator.analysis.verdicts import judge_applied, rate_stems, track_findings
 from separator.audio.excerpt import Excerpt
-from separator.audio.recording import Recording, ScaledRecording, channel_count
+from separator.audio.recording import DelayedRecording, Recording, ScaledRecording, channel_count, common_span
+from separator.audio.takes.names import listed
 from separator.diagnostics import ChannelStatus, Diagnostics
 from separator.dsp.levels import safe_gain
 from separator.dsp.threads import single_threaded_blas
 from separator.errors import InputError
 from separator.model import Model
+from separator.model.delay import in_step
 from separator.model.stages import Matrix, Spectral, reordered
 from separator.model.stream import run_stages
 from separator.options import Options
@@ -28,6 +31,8 @@ from separator.steps.step import Context, Earlier, Solution, Step
 Progress = Callable[[float], None]
 
 _LEAST_SHARE = 1e-9  # of a channel's power: the floor of the leakage table
+# Seconds by which echoes may mislead the alignment of recorders, and that of a late track
+_RECORDER_SLACK, _LATE_SLACK = 0.01, 0.014
 _LEAST_GAIN = 2.0**-120  # its inverse must fit single precision too
 
 
@@ -119,6 +124,38 @@ def _at_safe_level(recording: Recording) -> tuple[Recording, Excerpt, float]:
     return recording, read_excerpt(recording), gain
 
 
+def _with_tracks_in_step(context: Context) -> tuple[Context, tuple[int, ...], str | None]:
+    """The context with the others delayed to meet any late track, those delays, and what to tell of it."""
+    recording, used = context.recording, context.channels
+    tracks = live_tracks(recording.tracks, used)
+    delays = (
+        (0,) * len(used)
+        if context.options.forced_method == "fastica"
+        else delays_into_step(context.source, tracks)
+    )
+    if not any(delays):
+        return context, delays, None
+    lags = (
+        (track.name, 1000 * (max(delays) - delays[track.channels[0]]) / recording.rate) for track in tracks
+    )
+    told = listed([f"{name} is {milliseconds:.0f} ms late" for name, milliseconds in lags if milliseconds])
+    latency = sum(stage.latency for stage in in_step((), delays, range(len(used))))
+    if latency > context.latency / 2:
+        return context, (0,) * len(used), f"{told}, which the max latency leaves no room for, so bleed stays."
+    by_channel = dict(zip(used, delays, strict=True))
+    delayed = DelayedRecording(
+        recording, tuple(by_channel.get(c, 0) for c in range(channel_count(recording)))
+    )
+    context = replace(
+        context,
+        recording=delayed,
+        source=read_excerpt(delayed).select(used),
+        latency=context.latency - latency,
+        slack=_LATE_SLACK,
+    )
+    return context, delays, f"{told}. That was allowed for, and each stem stays where its track was."
+
+
 def fit_recording(recording: Recording, options: Options, progress: Progress = lambda _: None) -> Fitted:
     """Fit a model to a take. Raises `InputError` with the cause; the caller adds the file's name.
 
@@ -138,18 +175,22 @@ def fit_recording(recording: Recording, options: Options, progress: Progress = l
             latency=options.latency_limit(recording.rate),
             progress=lambda _: progress(0),
             source=whole.select(used),
+            slack=_RECORDER_SLACK * (common_span(recording) != slice(0, recording.samples)),
             mixdowns=frozenset(row for row, channel in enumerate(used) if screened[channel].of),
         )
+        context, delays, late = _with_tracks_in_step(context)
         plan = plan_steps(context)
         tracks = plan.context.excerpt
         solution, stems = _run_steps(plan.steps, plan.context, progress)
+        if any(delays) and not solution.stages:  # then what seemed a late track was a loop or a double
+            delays, late = (), None
         solution, stems = _in_order(*_without_harm(solution, tracks, stems))
         session, mismatch = solution.session, plan.choice.mismatch
         quality = rate_stems(tracks.select(solution.mics), stems, session, mismatch)
     assert solution.shares is not None
     shares = np.zeros((len(solution.mics), whole.channels))
     shares[:, used] = solution.shares
-    stages = solution.stages
+    stages = in_step(solution.stages, delays, solution.mics)
     if gain != 1:
         scaling = (np.eye(len(signals), dtype=np.float32) for signals in (used, solution.mics))
         stages = (Matrix(next(scaling) * gain), *stages, Matrix(next(scaling) / gain))
@@ -171,7 +212,7 @@ def fit_recording(recording: Recording, options: Options, progress: Progress = l
         channels=statuses,
         quality=quality,
         leakage_db=model.leakage_db,
-        warnings=(*filter(None, [mismatch]), *solution.warnings),
+        warnings=(*filter(None, [mismatch, late]), *solution.warnings),
         tracks=track_findings(model, recording.tracks, tracks, stems),
         details=solution.details | solution.by_output | (session.details(used) if session else {}),
     )

@@ -190,7 +190,7 @@ def test_a_numbered_file_that_continues_the_waveform_is_joined(tmp_path_factory,
 def test_parallel_tracks_of_nearly_2_gb_are_not_chained(tmp_path, make):
     for i in range(3):
         long_wav(tmp_path / f"MONO-00{i}.wav", make(1, seed=i), NEARLY_2_GB, make(1, seed=i + 5), rate=48000)
-    (take,) = find_takes([tmp_path])
+    (take,) = find_takes([tmp_path], sync="off")
     assert [len(lane.files) for lane in take.lanes] == [1, 1, 1]
 
 
@@ -198,7 +198,7 @@ def test_parallel_tracks_that_were_cut_go_on_in_the_files_that_continue_them(tmp
     for i, track in enumerate(sound(2, 4000)):
         long_wav(tmp_path / f"MONO-00{i}.wav", track[None, :2000], NEARLY_2_GB, sound(1, seed=9), rate=48000)
         wav(tmp_path / f"MONO-00{i + 2}.wav", track[2000:], rate=48000)
-    (take,) = find_takes([tmp_path])
+    (take,) = find_takes([tmp_path], sync="off")
     assert [[file.path.stem[-1] for file in lane.files] for lane in take.lanes] == [["0", "2"], ["1", "3"]]
 
 

@@ -1,11 +1,13 @@
 """Drawing the excerpt from a take."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from separator.analysis.blind_spots import missed_passages
 from separator.analysis.survey import choose_stretches
 from separator.audio.excerpt import Excerpt
-from separator.audio.recording import Recording, channel_count
+from separator.audio.recording import CroppedRecording, Recording, channel_count, common_span
 
 _SAMPLES, _SECONDS = 1_500_000, 31  # an excerpt has the more of these ...
 _MOST_VALUES = 96_000_000  # ... up to this many over all channels
@@ -15,7 +17,16 @@ _MOST_CANDIDATES = 8192  # 11 hours; past that, the stretches that are probed ha
 
 
 def read_excerpt(recording: Recording) -> Excerpt:
-    """A short take whole; of a long one, stretches in which every source is heard."""
+    """A short take whole; of a long one, stretches in which every source is heard.
+
+    It is drawn from the time in which all recorders ran, since a missing one would pass for a silent mic.
+    """
+    span = common_span(recording)
+    excerpt = _drawn(CroppedRecording(recording, span))
+    return replace(excerpt, starts=tuple(span.start + start for start in excerpt.starts))
+
+
+def _drawn(recording: Recording) -> Excerpt:
     rate, channels, samples = recording.rate, channel_count(recording), recording.samples
     budget = min(max(_SAMPLES, _SECONDS * rate), _MOST_VALUES // channels)
     if samples <= budget:

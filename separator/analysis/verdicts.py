@@ -12,6 +12,7 @@ from separator.audio.excerpt import Excerpt
 from separator.audio.recording import Recording, Track, channel_names
 from separator.diagnostics import ChannelStatus, Diagnostics, StemQuality, TrackFinding
 from separator.model import Model
+from separator.model.delay import Delay
 from separator.model.stream import run_stages
 
 _GOOD_DB, _FAIR_DB = 15.0, 8.0  # at the first the other sources are background; under the second they compete
@@ -116,9 +117,14 @@ def judge_applied(model: Model, recording: Recording, excerpt: Excerpt) -> Diagn
     """How a stored model does on an excerpt of another take with the same channels."""
     outputs, names = len(model.mics), channel_names(recording.tracks)
     used = excerpt.select(model.used)
-    stems = run_stages(model.stages, used)
+    stages = model.stages
+    if moves := [index for index, stage in enumerate(stages) if isinstance(stage, Delay)]:
+        # Bleed shows only while a late track is in step with the others.
+        used = run_stages(stages[moves[0] : moves[0] + 1], used)
+        stages = tuple(stage for stage in stages if not isinstance(stage, Delay))
+    stems, mics = run_stages(stages, used), used.select([model.used.index(mic) for mic in model.mics])
     reasons = ["the model takes nothing from it"] * outputs
-    quality = _qualities(excerpt.select(model.mics), stems, model.sharing, reasons, tracks=bool(model.roles))
+    quality = _qualities(mics, stems, model.sharing, reasons, tracks=bool(model.roles))
     found = np.array([stem.estimated_sdr_db for stem in quality], float)
     limits = np.fmin(np.array(model.sdr_db or (np.nan,) * outputs) - _WORSE_DB, _GOOD_DB)
     warnings = []

@@ -38,6 +38,11 @@ class Recording(Protocol):
         """Finite float32 (channels, stop - start), in any memory order. Callers do not write to it."""
 
 
+def common_span(recording: Recording) -> slice:
+    """The samples in which all of a take's recorders ran. One that has several says so in ``common``."""
+    return getattr(recording, "common", slice(0, recording.samples))
+
+
 def channel_count(recording: Recording) -> int:
     return sum(len(track.channels) for track in recording.tracks)
 
@@ -101,11 +106,10 @@ class ArrayRecording:
 
 
 @dataclass(frozen=True)
-class ScaledRecording:
-    """Another recording at a gain."""
+class _View:
+    """Another recording, but for what a subclass changes."""
 
     original: Recording
-    gain: float
 
     @property
     def rate(self) -> int:
@@ -119,5 +123,51 @@ class ScaledRecording:
     def tracks(self) -> tuple[Track, ...]:
         return self.original.tracks
 
+    @property
+    def common(self) -> slice:
+        return common_span(self.original)
+
+
+@dataclass(frozen=True)
+class ScaledRecording(_View):
+    """Another recording at a gain."""
+
+    gain: float
+
     def read(self, start: int, stop: int) -> np.ndarray:
         return self.original.read(start, stop) * np.float32(self.gain)
+
+
+@dataclass(frozen=True)
+class CroppedRecording(_View):
+    """Some samples of another recording."""
+
+    span: slice
+
+    @property
+    def samples(self) -> int:
+        return self.span.stop - self.span.start
+
+    @property
+    def common(self) -> slice:
+        return slice(0, self.samples)
+
+    def read(self, start: int, stop: int) -> np.ndarray:
+        return self.original.read(self.span.start + start, self.span.start + min(stop, self.samples))
+
+
+@dataclass(frozen=True)
+class DelayedRecording(_View):
+    """Another recording with each channel so many samples later."""
+
+    delays: tuple[int, ...]
+
+    @property
+    def common(self) -> slice:
+        span = common_span(self.original)
+        return slice(span.start + max(self.delays), span.stop)
+
+    def read(self, start: int, stop: int) -> np.ndarray:
+        most, count = max(self.delays), min(stop, self.samples) - start
+        audio = np.pad(self.original.read(max(start - most, 0), stop), ((0, 0), (max(most - start, 0), 0)))
+        return np.array([row[most - delay :][:count] for row, delay in zip(audio, self.delays, strict=True)])

@@ -20,6 +20,7 @@ def apply(
     paths: flags.Paths,
     out: flags.Out = flags.DEFAULT_OUT,
     takes: flags.Takes = "auto",
+    sync: flags.Sync = "auto",
     stem_format: flags.StemFormat = "float",
     names: flags.StemNames = "numbered",
     keep_bleed: flags.KeepBleed = False,
@@ -43,7 +44,7 @@ def apply(
             or output != Output(report=output.report)
             or out != flags.DEFAULT_OUT
             or dry_run
-            or takes != "auto"
+            or (takes, sync) != ("auto", "auto")
             or jobs is not None
             or scheduler is not None
         ):
@@ -54,4 +55,14 @@ def apply(
         return
     from separator.cli.session import run_session
 
-    run_session(paths, saved, output, out, grouping=takes, workers=jobs, scheduler=scheduler, dry_run=dry_run)
+    run_session(
+        paths,
+        saved,
+        output,
+        out,
+        grouping=takes,
+        sync=sync,
+        workers=jobs,
+        scheduler=scheduler,
+        dry_run=dry_run,
+    )

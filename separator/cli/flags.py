@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from separator import options
 from separator.service.settings import Format, Names
 
 DEFAULT_OUT = Path("stems")
@@ -29,6 +30,10 @@ Out = Annotated[
 Takes = Annotated[
     Literal["auto", "file", "folder"],
     typer.Option(help="What makes a take: worked out from the files, each file, or each folder."),
+]
+Sync = Annotated[
+    options.Sync,
+    typer.Option(help="Align separate recorders by their sound: those that need it, every file, or none."),
 ]
 StemFormat = Annotated[
     Format,

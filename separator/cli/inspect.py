@@ -89,17 +89,19 @@ def _print_findings(found: "Inspection") -> None:
 def inspect(
     paths: flags.Paths,
     takes: flags.Takes = "auto",
+    sync: flags.Sync = "auto",
     as_json: Annotated[
         bool, typer.Option("--json", help="Print a JSON list, with one entry a take.")
     ] = False,
 ) -> None:
     """Show what is in recordings, and what `separate` would do. Writes nothing."""
+    from separator.audio.takes.clock_facts import recorder_facts
     from separator.audio.takes.finding import find_takes
     from separator.audio.takes.reader import open_take
     from separator.service.inspection import inspect_recording
 
     entries: list[dict[str, Any]] = []
-    for take in find_takes(paths, takes):
+    for take in find_takes(paths, takes, sync):
         try:
             with open_take(take) as recording:
                 found = inspect_recording(recording)
@@ -110,6 +112,9 @@ def inspect(
         if not as_json:
             facts = f"{len(found.channels)} channels, {found.rate} Hz, {found.seconds:.1f} s"
             print("\n" * bool(entries) + printable(f"{take.name}: {facts}"), end="\n\n")
+            for recorder in recorder_facts(take):
+                print(printable(f"{recorder.name} {recorder.text}."))
+            print(end="\n" * bool(take.recorders))
             _print_channels(found)
             print()
             _print_correlations(found.correlations)
@@ -117,7 +122,12 @@ def inspect(
             _print_findings(found)
             for warning in (*recording.warnings, *found.plan.warnings):
                 say(f"{take.name}: {warning}", label="warning")
-        entries.append({"take": take.name, **asdict(found), "warnings": recording.warnings})
+        recorders = [
+            asdict(facts) | {"channels": [c + 1 for c in facts.channels]} for facts in recorder_facts(take)
+        ]
+        entries.append(
+            {"take": take.name, **asdict(found), "recorders": recorders, "warnings": recording.warnings}
+        )
     if as_json:
         print(json.dumps(entries, indent=2, allow_nan=False))
     if any("error" in entry for entry in entries):

@@ -95,6 +95,7 @@ def separate(
     ] = None,
     seed: Annotated[int, typer.Option(metavar="N", help="Start of the random generator.")] = 0,
     takes: flags.Takes = "auto",
+    sync: flags.Sync = "auto",
     only: Annotated[
         list[str] | None, typer.Option(metavar="TAKE", help="Do just the take of this name. May be repeated.")
     ] = None,
@@ -141,6 +142,7 @@ def separate(
         output,
         out,
         grouping=takes,
+        sync=sync,
         only=only or (),
         workers=jobs,
         scheduler=scheduler,

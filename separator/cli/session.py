@@ -10,6 +10,7 @@ import typer
 from separator.audio.takes.finding import Grouping
 from separator.cli import summary
 from separator.cli.console import announce_compiling, console, printable, say
+from separator.options import Sync
 from separator.service.events import Compiling, Ended, Event, Notice, Planned, Progress
 from separator.service.job import Job, Outcome
 from separator.service.run import Request, Run
@@ -71,6 +72,7 @@ def run_session(
     out: Path,
     *,
     grouping: Grouping,
+    sync: Sync,
     only: Sequence[str] = (),
     workers: int | None,
     scheduler: str | None,
@@ -83,6 +85,7 @@ def run_session(
         recipe=recipe,
         output=output,
         grouping=grouping,
+        sync=sync,
         only=only,
         workers=workers,
         scheduler=scheduler,

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import get_args
 
+from separator.audio.takes.clock_facts import RecorderFacts, clock_warnings, recorder_facts
 from separator.audio.takes.timeline import Take
 from separator.cli.console import printable, say
 from separator.cli.tables import print_table
@@ -27,6 +28,11 @@ def _clock(seconds: float) -> str:
     return f"{minutes}:{tenths / 10:04.1f}"
 
 
+def _print_recorders(recorders: Sequence[RecorderFacts]) -> None:
+    for recorder in recorders:
+        _show(f"  {recorder.name} {recorder.text}.")
+
+
 def print_plan(steps: Sequence[tuple[Take, Job | Outcome]], out: Path) -> None:
     """Each take with its files, and its tracks under the numbers that --channels and --group use."""
     for take, step in steps:
@@ -44,7 +50,8 @@ def print_plan(steps: Sequence[tuple[Take, Job | Outcome]], out: Path) -> None:
             )
             numbers = ",".join(str(channel + 1) for channel in track.channels)
             _show(f"  {numbers:>5}  {track.name:<20}  {' + '.join(files)}")
-        for warning in take.warnings:
+        _print_recorders(recorder_facts(take))
+        for warning in (*take.warnings, *clock_warnings(take)):
             say(f"{take.name}: {warning}", label="warning")
 
 
@@ -69,6 +76,7 @@ def _print_take(outcome: Outcome, record: TakeRecord, folder: Path) -> None:
         return
     stems = _counted(len(record.stems), "stem")
     _show(f"{outcome.name}: {stems} in {folder}, by the {record.diagnostics.method} method")
+    _print_recorders(record.recorders)
     _show(f"  {record.diagnostics.reason}")
     width = max(len(stem.file) for stem in record.stems)
     for stem in record.stems:

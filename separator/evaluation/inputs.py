@@ -38,7 +38,7 @@ def _audio_in(path: Path) -> list[Path]:
 
 def side_by_side(paths: Sequence[Path]) -> Take:
     """These files, and those directly in these folders, as one take whatever their names and lengths."""
-    takes = find_takes([file for path in paths for file in _audio_in(path)], "folder")
+    takes = find_takes([file for path in paths for file in _audio_in(path)], "folder", "off")
     for take in takes:
         if take.error:
             raise FileError(take.error)
@@ -49,7 +49,7 @@ def study_take(paths: Sequence[Path], *, dry: bool | None) -> tuple[Take, bool |
     """What to compare contrasts on, and whether it is dry sources: None if only the audio can tell."""
     if dry:
         return side_by_side(paths), True
-    takes = find_takes(paths)
+    takes = find_takes(paths, sync="off")
     if len(takes) == 1:
         return takes[0], False if len(takes[0].lanes) == 1 else dry
     if dry is None and all(file.channels <= 2 for take in takes for file in take.files):

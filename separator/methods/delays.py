@@ -39,6 +39,12 @@ def arrival_times(spectra: np.ndarray, window: int) -> tuple[np.ndarray, np.ndar
     >>> bool(clarity_db[1, 0] > 30), int(delay[1, 0])
     (True, 10)
     """
+    heights, lags = correlations(spectra, window)
+    return 10 * np.log10(heights.max(axis=0)), lags[heights.argmax(axis=0)]
+
+
+def correlations(spectra: np.ndarray, window: int) -> tuple[np.ndarray, np.ndarray]:
+    """The power (lags, channels, channels) over its median that `arrival_times` reads, and those lags."""
 
     def cross_spectra(bins: slice) -> np.ndarray:
         cells = np.ascontiguousarray(spectra[..., bins].transpose(2, 1, 0))
@@ -50,5 +56,5 @@ def arrival_times(spectra: np.ndarray, window: int) -> tuple[np.ndarray, np.ndar
 
     cross, lags = np.concatenate(thread_map(cross_spectra, spans(spectra.shape[2], 16))), window // 2
     correlation = power(np.fft.ifft(cross, lags, axis=0))
-    clarity = (correlation.max(axis=0) + _TINY) / (np.median(correlation, axis=0) + _TINY)
-    return 10 * np.log10(clarity), 2 * ((correlation.argmax(axis=0) + lags // 2) % lags - lags // 2)
+    heights = (correlation + _TINY) / (np.median(correlation, axis=0) + _TINY)
+    return heights, 2 * ((np.arange(lags) + lags // 2) % lags - lags // 2)

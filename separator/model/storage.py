@@ -27,6 +27,7 @@ FORMAT_VERSION = 2
 _STAGES = {
     "convolve": "separator.model.room:Convolve",
     "declick": "separator.model.declick:Declick",
+    "delay": "separator.model.delay:Delay",
     "dehum": "separator.model.dehum:Dehum",
     "matrix": "separator.model.stages:Matrix",
     "postfilter": "separator.model.postfilter:PostFilter",

@@ -10,6 +10,7 @@ from typing import Any
 
 from separator import __version__
 from separator.audio.recording import Track
+from separator.audio.takes.clock_facts import RecorderFacts
 from separator.diagnostics import Diagnostics
 from separator.documents import check_version, from_builtins, to_builtins
 from separator.errors import InputError
@@ -55,6 +56,7 @@ class TakeRecord:
     rate: int
     samples: int
     tracks: tuple[Track, ...]
+    recorders: tuple[RecorderFacts, ...] = ()  # if separate recorders were aligned
     options: dict[str, Any]  # those of the fit; empty if a saved model was applied
     applied_model: str | None = None  # that model's file name
     diagnostics: Diagnostics

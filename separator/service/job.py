@@ -11,6 +11,7 @@ from typing import Any, Literal
 
 from separator import __version__, pipeline
 from separator.audio.formats.writer import file_digest
+from separator.audio.takes.clock_facts import recorder_facts
 from separator.audio.takes.reader import TakeRecording, open_take
 from separator.audio.takes.timeline import Take
 from separator.diagnostics import Diagnostics
@@ -71,7 +72,7 @@ class Job:
     def fingerprint(self) -> str:
         recipe = self.recipe if isinstance(self.recipe, Options) else self.recipe.digest
         output = replace(self.output, report=True, force=False)  # these two do not alter the stems
-        inputs = self.provenance.state.content, self.take.tracks
+        inputs = self.provenance.state.content, self.take.tracks, recorder_facts(self.take)
         return fingerprint(*inputs, recipe, self.roles, output, self.version)
 
     @property
@@ -198,6 +199,7 @@ def take_record(
         rate=recording.rate,
         samples=recording.samples,
         tracks=recording.tracks,
+        recorders=recorder_facts(take),
         options={},
         diagnostics=diagnostics,
         stems=stems,

@@ -13,6 +13,7 @@ from separator.audio.takes.finding import Grouping, Take, find_takes
 from separator.audio.takes.timeline import absolute
 from separator.dsp.threads import cores
 from separator.errors import Cancelled, OutputError, UsageError
+from separator.options import Sync
 from separator.service.events import Compiling, Ended, Event, Notice, Planned, Progress
 from separator.service.job import Job, Outcome, Status, run_job
 from separator.service.planning import Plan, place, plan
@@ -31,6 +32,7 @@ class Request:
     recipe: FitRequest | SavedModel = field(default_factory=FitRequest)
     output: Output = field(default_factory=Output)
     grouping: Grouping = "auto"
+    sync: Sync = "auto"
     only: Sequence[str] = ()  # the names of the takes to do; all if there are none
     workers: int | None = None  # takes at a time on this machine; by default, what it allows
     scheduler: str | None = None  # the address of a Dask cluster to use instead
@@ -71,7 +73,7 @@ class Run:
     def plan(self) -> Plan:
         """The takes, and what each needs. Writes nothing."""
         request = self.request
-        takes = find_takes(request.paths, request.grouping)
+        takes = find_takes(request.paths, request.grouping, request.sync)
         if request.only:
             takes = self._chosen(takes)
         return plan(takes, request.recipe, request.output, request.out, self._check_cancelled)

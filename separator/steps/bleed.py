@@ -145,7 +145,11 @@ def fit(context: Context) -> Solution:
         return replace(nothing, warnings=warnings, session=_revised(session, layout, np.ones_like(fitted)))
     leakage = survey.narrow.leakage() * (fitted | _amplified(session))
     paths = fit_paths(
-        audio, rate, leakage, earliest=survey.earliest(fitted), sure=session.by_signal("insisted")
+        audio,
+        rate,
+        leakage,
+        earliest=max(survey.earliest(fitted), context.slack),
+        sure=session.by_signal("insisted"),
     )
     context.progress(0.6)
     cancel_window, duck_window = _windows(paths, rate, context.latency, options)
@@ -166,7 +170,7 @@ def fit(context: Context) -> Solution:
     level = power(survey.analyse(stems))
     leaked = leaks(stems, level, fitted)
     session = _pair_amplifiers(session, layout, excerpt, stems, leaked * (paths.found & fitted))
-    layout.revise(survey, level, paths.gains(survey.window))
+    layout.revise(survey, level, paths.gains(survey.window), context.slack)
     rivals = _bleeding(session, layout) & fitted
     if cancel_window != cancel.window or (rivals != fitted)[paths.found].any():
         cancel, stems = cancelled(cancel_window, rivals)

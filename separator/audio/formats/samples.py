@@ -1,4 +1,4 @@
-"""Exact random access to the samples of a file, of files end to end, and of either at a higher rate."""
+"""Exact random access to the samples of a file, of files end to end, and of either at another rate."""
 
 import math
 import tempfile
@@ -18,6 +18,7 @@ from separator.audio.formats.parts import find_parts
 from separator.audio.formats.sndfile import open_sndfile
 from separator.dsp.threads import spans, thread_map
 from separator.errors import InputError
+from separator.sync.clock import Clock
 
 if TYPE_CHECKING:
     from soundfile import SoundFile
@@ -82,6 +83,16 @@ class _Flac:
                 at = start / self._sound.samplerate
                 raise InputError(f"is damaged after {at:.1f} s; copy it from its source again") from error
             self._position = start + out.shape[1]
+
+
+class InMemory:
+    """The samples of an array (channels, frames)."""
+
+    def __init__(self, audio: np.ndarray) -> None:
+        self.frames, self._audio = audio.shape[1], audio
+
+    def fill(self, out: np.ndarray, start: int) -> None:
+        out[:] = self._audio[:, start : start + out.shape[1]]
 
 
 class _Stacked:
@@ -185,10 +196,10 @@ class Joined:
 class Resampled:
     """Samples at another rate, with no delay."""
 
-    def __init__(self, samples: Joined, rate: int, new_rate: int) -> None:
+    def __init__(self, samples: Joined, rate: int, new_rate: int, quality: str = "VHQ") -> None:
         common = math.gcd(rate, new_rate)
         self._samples, self._down, self._up = samples, rate // common, new_rate // common
-        self.frames = -(-samples.frames * new_rate // rate)
+        self.frames, self._quality = -(-samples.frames * new_rate // rate), quality
 
     def fill(self, out: np.ndarray, start: int) -> None:
         import soxr
@@ -199,4 +210,16 @@ class Resampled:
         audio = np.empty((len(out), (last - first) * self._down), np.float32)
         self._samples.fill(audio, first * self._down)
         skip = start - first * self._up
-        out[:] = soxr.resample(audio.T, self._down, self._up, "VHQ")[skip : skip + out.shape[1]].T
+        out[:] = soxr.resample(audio.T, self._down, self._up, self._quality)[skip : skip + out.shape[1]].T
+
+
+def on_timeline(
+    parts: Sequence[Samples], rate: int, new_rate: int, start: int, clock: Clock | None
+) -> Joined:
+    """Samples end to end at a take's rate, from ``start`` on, which counts by ``clock`` if there is one."""
+    samples = Joined(parts if rate == new_rate else [Resampled(Joined(parts), rate, new_rate)], start)
+    if clock is None:
+        return samples
+    from separator.audio.formats.warping import Warped  # which loads the compiler
+
+    return Joined([Warped(samples, clock, new_rate)])

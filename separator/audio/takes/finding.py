@@ -7,14 +7,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path, PurePosixPath
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from separator.audio.formats.files import AudioFile, FileError, SilentVideoError, probe, reading
 from separator.audio.takes.grouping import Group, group_lanes
 from separator.audio.takes.joining import first_part, join_cut_files
 from separator.audio.takes.kinds import is_audio, is_sidecar, starts_as_audio, why_passed_over
 from separator.audio.takes.names import REAPER_STAMP, fold, listed, natural, split_channel, take_title
+from separator.audio.takes.recorders import regrouped
 from separator.audio.takes.timeline import Lane, Take, absolute, merged
+from separator.options import Sync
 
 __all__ = ["Grouping", "Take", "find_takes", "is_audio"]
 
@@ -28,11 +30,17 @@ _DISCARDED = {
 _OUTPUT_FILES = {"report.json", "model.npz"}
 
 
-def find_takes(paths: Sequence[Path], grouping: Grouping = "auto") -> list[Take]:
+class _Rules(NamedTuple):
+    grouping: Grouping
+    sync: Sync
+
+
+def find_takes(paths: Sequence[Path], grouping: Grouping = "auto", sync: Sync = "auto") -> list[Take]:
     """Every take in these files and folders. For one that cannot be read, `open_take` raises the cause.
 
     Files that are named one by one are grouped as if they were alone in a folder.
     """
+    rules = _Rules(grouping, sync)
     takes: list[Take] = []
     outputs: list[Take] = []  # errors only if there is nothing else
     seen: set[Path] = set()
@@ -40,7 +48,7 @@ def find_takes(paths: Sequence[Path], grouping: Grouping = "auto") -> list[Take]
     for folder, continued in _with_continuations(folders).items():
         if folder.resolve() not in seen:
             passed: list[tuple[Path, str]] = []
-            found = list(_walk(folder, continued, PurePosixPath(), grouping, seen, passed))
+            found = list(_walk(folder, continued, PurePosixPath(), rules, seen, passed))
             notes = merged((os.path.relpath(path, folder), why) for path, why in passed)
             takes += _with_notes(found, notes)
             if not found:
@@ -53,7 +61,7 @@ def find_takes(paths: Sequence[Path], grouping: Grouping = "auto") -> list[Take]
     if folders or not all(map(is_sidecar, files)):  # a shell pattern such as * brings them along
         left = [(path, why) for path in filter(is_sidecar, files) if (why := why_passed_over(path))]
         files = [path for path in files if not is_sidecar(path)]
-    takes += _named_takes(files, grouping, seen)
+    takes += _named_takes(files, rules, seen)
     return _with_notes(takes, merged((path.name, why) for path, why in left)) or outputs
 
 
@@ -63,32 +71,25 @@ def _with_notes(takes: list[Take], notes: Sequence[str]) -> list[Take]:
     return [replace(take, notes=(*take.notes, *notes)) if take is first else take for take in takes]
 
 
-def _named_takes(files: Sequence[Path], grouping: Grouping, seen: set[Path]) -> list[Take]:
+def _named_takes(files: Sequence[Path], rules: _Rules, seen: set[Path]) -> list[Take]:
     by_folder = defaultdict(list)
     for path in {os.path.realpath(path): path for path in files}.values():
         if absolute(path).parent.resolve() not in seen or why_passed_over(path) or not _is_found(path):
             by_folder[absolute(path).parent].append(path)
     batches = list(by_folder.values())
-    if batches and (grouping == "folder" or all(len(batch) == 1 for batch in batches)):
+    if batches and (rules.grouping == "folder" or all(len(batch) == 1 for batch in batches)):
         batches = [[path for batch in batches for path in batch]]
-    return [
-        _as_typed(take, batch)
-        for batch in batches
-        for take in _takes_among(batch, PurePosixPath(), grouping, named=True)
-    ]
+    return [take for batch in batches for take in _takes_among(batch, PurePosixPath(), rules, named=True)]
 
 
-def _as_typed(take: Take, paths: Sequence[Path]) -> Take:
+def _as_typed(group: Group, paths: Sequence[Path]) -> Group:
     """Tracks keep the order in which they were named, unless a shell sorted them, with 10 before 2."""
     place = {path: i for i, path in enumerate(paths)}
-    lanes = sorted(take.lanes, key=lambda lane: place[lane.first.path])
+    lanes = sorted(group.lanes, key=lambda lane: place[lane.first.path])
     names = [str(lane.first.path) for lane in lanes]
     collations = (str, fold, lambda name: re.sub(r"[\W_]", "", fold(name)))
-    return (
-        take
-        if any(names == sorted(names, key=key) for key in collations)
-        else replace(take, lanes=tuple(lanes))
-    )
+    is_sorted = any(names == sorted(names, key=key) for key in collations)
+    return group if is_sorted else replace(group, lanes=lanes)
 
 
 def _with_continuations(folders: Sequence[Path]) -> dict[Path, list[Path]]:
@@ -110,7 +111,7 @@ def _walk(
     folder: Path,
     continued: Sequence[Path],
     below: PurePosixPath,
-    grouping: Grouping,
+    rules: _Rules,
     seen: set[Path],
     passed: list[tuple[Path, str]],
 ) -> Iterator[Take]:
@@ -131,7 +132,7 @@ def _walk(
     reasons = {path: why_passed_over(path) for path in entries if not path.is_dir()}
     passed += [(path, why) for path, why in reasons.items() if why]
     audio = [path for path, why in reasons.items() if not why and _is_found(path)]
-    yield from _takes_among(audio, below, grouping, named=False)
+    yield from _takes_among(audio, below, rules, named=False)
     for path, parts in _with_continuations(folders).items():
         if fold(path.name) in _DISCARDED:
             if any(map(is_audio, path.rglob("*"))):
@@ -139,12 +140,10 @@ def _walk(
                     (path, "holds recordings, and was passed over; name it in the command to use them")
                 )
         elif fold(path.name) not in _SYSTEM_FOLDERS and path.resolve() not in seen:
-            yield from _walk(path, parts, below / path.name, grouping, seen, passed)
+            yield from _walk(path, parts, below / path.name, rules, seen, passed)
 
 
-def _takes_among(
-    paths: Sequence[Path], below: PurePosixPath, grouping: Grouping, *, named: bool
-) -> list[Take]:
+def _takes_among(paths: Sequence[Path], below: PurePosixPath, rules: _Rules, *, named: bool) -> list[Take]:
     """The takes that these files make. One that was not ``named`` and has no sound is no error."""
     files: list[AudioFile] = []
     unreadable: dict[Path, str] = {}
@@ -154,10 +153,17 @@ def _takes_among(
         except FileError as error:
             if named or (is_audio(path) and not isinstance(error.__cause__, SilentVideoError)):
                 unreadable[path] = str(error)
+    grouping = rules.grouping
     groups = _groups(files, grouping) if files else []
+    groups = [_as_typed(group, paths) for group in groups] if named else groups
+    if grouping != "file":
+        groups = regrouped(groups, rules.sync, as_one=grouping == "folder")
     takes = [
         Take(
-            str(_name(group, below, alone=len(groups) == 1)), tuple(group.lanes), group.notes + _joins(group)
+            str(_name(group, below, alone=len(groups) == 1)),
+            tuple(group.lanes),
+            group.notes + _joins(group),
+            recorders=group.recorders,
         )
         for group in groups
     ]
@@ -190,7 +196,7 @@ def _lacks(group: Group, path: Path) -> bool:
     """Whether an unreadable file looks like one of this take's tracks."""
     if group.title:
         return fold(take_title(path.stem) or split_channel(path.stem)[0]) == fold(group.title)
-    return any(
+    return bool(group.recorders) or any(
         lane.channels == 1 and fold(lane.first.path.suffix) == fold(path.suffix) for lane in group.lanes
     )
 

@@ -23,6 +23,7 @@ from separator.audio.takes.splitting import (
 )
 from separator.audio.takes.timeline import Lane, Take, is_pair
 from separator.errors import InputError
+from separator.sync.clock import Recorder
 
 _NEIGHBOURS = 3  # how many of the stereo files that are next in length each is compared with
 
@@ -34,6 +35,7 @@ class Group:
     lanes: Sequence[Lane]
     title: str = ""  # the take's name, if the files' names hold it
     notes: tuple[str, ...] = ()
+    recorders: tuple[Recorder, ...] = ()  # as in a `Take`
 
 
 def _listed(lanes: Sequence[Lane]) -> str:
@@ -44,7 +46,7 @@ def _is_series(lanes: Sequence[Lane]) -> bool:
     return names.is_series([lane.stem for lane in lanes])
 
 
-def _named_as_tracks(lanes: Sequence[Lane]) -> bool:
+def named_as_tracks(lanes: Sequence[Lane]) -> bool:
     if coincide(lanes) and all(names.is_input(lane.stem) for lane in lanes):
         return True
     instruments = sum(names.names_an_instrument(lane.stem) for lane in lanes)
@@ -112,7 +114,7 @@ def _by_width(lanes: Sequence[Lane]) -> list[Group]:
     stamps = {bool(lane.start) for lane in tracks}
     stray = len(mono) == 1 and not alike(tracks) and (len(stereo) > 1 or len(stamps) > 1)
     beside_mono = mono and not stray and not (len(mono) < len(stereo) and _is_series(tracks))
-    if beside_mono or _named_as_tracks(tracks):
+    if beside_mono or named_as_tracks(tracks):
         return groups + _as_tracks(tracks)
     return groups + _stereo_takes(stereo) + _as_tracks(mono)
 
@@ -120,10 +122,10 @@ def _by_width(lanes: Sequence[Lane]) -> list[Group]:
 def _as_tracks(tracks: Sequence[Lane]) -> list[Group]:
     pairs = [pair for pair in bins(tracks, lambda lane: fold(lane.stem)[:-1]).values() if len(pair) == 2]
     paired = 2 * len(pairs) == len(tracks) and all(is_pair(*pair) for pair in pairs)
-    if paired and not alike(tracks) and not _named_as_tracks(tracks):
+    if paired and not alike(tracks) and not named_as_tracks(tracks):
         return [Group(members) for members in bins(tracks, span).values()]
     doubts = []
-    if not alike(tracks) and not all(lane.start for lane in tracks) and not _named_as_tracks(tracks):
+    if not alike(tracks) and not all(lane.start for lane in tracks) and not named_as_tracks(tracks):
         doubts.append("differ much in length")
     counters = bins(tracks, lambda lane: split_counter(lane.stem)[1])
     if len(counters) > 1 and min(map(len, counters.values())) > 1 and "" not in counters:

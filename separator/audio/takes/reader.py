@@ -7,9 +7,11 @@ from fractions import Fraction
 import numpy as np
 
 from separator.audio.formats.files import FileError, blaming
-from separator.audio.formats.samples import Joined, Resampled, Samples, open_files
+from separator.audio.formats.samples import Samples, on_timeline, open_files
+from separator.audio.takes.clock_facts import clock_warnings
 from separator.audio.takes.timeline import Take
 from separator.errors import InputError
+from separator.sync.clock import common_time
 
 
 class TakeRecording:
@@ -22,15 +24,16 @@ class TakeRecording:
         opened = open_files(take.files, stack)
         found = [(file, text) for file, (_, texts) in zip(take.files, opened, strict=True) for text in texts]
         unused, lengths, first = (samples for samples, _ in opened), [], 0
-        for lane, offset in zip(take.lanes, take.offsets, strict=True):
+        for lane, (clock, start) in zip(take.lanes, take.clocks, strict=True):
             parts = [next(unused) for _ in lane.files]
             lengths.append(Fraction(sum(part.frames for part in parts), lane.first.rate))
-            if lane.first.rate != self.rate:
-                parts = [Resampled(Joined(parts), lane.first.rate, self.rate)]
-            self._lanes.append((slice(first, first + lane.channels), Joined(parts, offset)))
+            samples = on_timeline(parts, lane.first.rate, self.rate, start, clock)
+            self._lanes.append((slice(first, first + lane.channels), samples))
             first += lane.channels
         self.samples = max(samples.frames for _, samples in self._lanes)
-        self.warnings = take.warnings_for(lengths, found)
+        times = common_time(take.recorders) or (0, self.samples / self.rate)
+        self.common = slice(*(min(round(time * self.rate), self.samples) for time in times))
+        self.warnings = (*take.warnings_for(lengths, found), *clock_warnings(take))
 
     def read(self, start: int, stop: int) -> np.ndarray:
         """Finite float32 (channels, stop - start)."""

@@ -16,6 +16,7 @@ from separator.audio.formats.metadata import Marker, Metadata
 from separator.audio.limits import check_limits
 from separator.audio.recording import Track
 from separator.audio.takes.names import REAPER_STAMP, fold, listed
+from separator.sync.clock import Clock, Recorder
 
 DAY = 24 * 3600
 _CLOCK_SLACK = 3600  # seconds between a recorder's clock and its timecode, as after a change to summer time
@@ -130,6 +131,7 @@ class Take:
     lanes: tuple[Lane, ...]
     notes: tuple[str, ...] = ()  # on how it was put together
     error: str | None = None  # why it cannot be read
+    recorders: tuple[Recorder, ...] = ()  # whose files count among its lanes; none if all are on one clock
 
     @property
     def files(self) -> list[AudioFile]:
@@ -156,8 +158,7 @@ class Take:
     @property
     def seconds(self) -> float:
         """Its length by the headers; that of the open recording is exact."""
-        ends = [at / self.rate + lane.seconds for at, lane in zip(self.offsets, self.lanes, strict=True)]
-        return float(max(ends, default=0))
+        return max((self.time_of(i, float(lane.seconds)) for i, lane in enumerate(self.lanes)), default=0.0)
 
     @cached_property
     def tracks(self) -> tuple[Track, ...]:
@@ -178,22 +179,42 @@ class Take:
         return max(overlapping(self.lanes)[0], key=len, default=[])
 
     @cached_property
-    def offsets(self) -> tuple[int, ...]:
-        """The sample at which each lane starts. One without a usable time reference starts with the take."""
+    def clocks(self) -> list[tuple[Clock | None, int]]:
+        """Each lane's clock, if that is not the take's, and the sample of that clock at which it starts.
+
+        On one clock, a lane without a usable time reference starts with the take.
+        """
+        if self.recorders:
+            places = {
+                lane: (recorder.clock, round(start * self.rate))
+                for recorder in self.recorders
+                for lane, start in zip(recorder.files, recorder.starts, strict=True)
+            }
+            return [places[lane] for lane in range(len(self.lanes))]
         start_of = starts(self._timed)
         first = min(start_of.values(), default=0)
-        return tuple(round((start_of.get(id(lane), first) - first) * self.rate) for lane in self.lanes)
+        return [(None, round((start_of.get(id(lane), first) - first) * self.rate)) for lane in self.lanes]
+
+    def time_of(self, lane: int, seconds: float) -> float:
+        """Where in the take a moment of this lane lies."""
+        clock, start = self.clocks[lane]
+        return clock.in_take(start / self.rate + seconds) if clock else start / self.rate + seconds
+
+    @cached_property
+    def offsets(self) -> tuple[int, ...]:
+        """The sample at which each lane starts."""
+        return tuple(round(self.time_of(lane, 0) * self.rate) for lane in range(len(self.lanes)))
 
     def check_limits(self) -> None:
         """Raise `InputError` if it is larger than is accepted."""
         check_limits(self.channels, self.rate, round(self.seconds * self.rate))
 
     def _markers(self) -> Iterator[Marker]:
-        for lane, offset in zip(self.lanes, self.offsets, strict=True):
+        for number, lane in enumerate(self.lanes):
             scale, before = Fraction(self.rate, lane.first.rate), 0
             for file in lane.files:
                 for marker in file.metadata.markers:
-                    position = offset + round((before + marker.position) * scale)
+                    position = round(self.time_of(number, (before + marker.position) / file.rate) * self.rate)
                     yield replace(marker, position=position, length=round(marker.length * scale))
                 before += file.frames
 
@@ -208,7 +229,14 @@ class Take:
         )
         if not self._timed:
             return metadata
-        reference = round((self._timed[0].start or 0) * self.rate) % 2**64
+        reference = round((self._timed[0].start or 0) * self.rate)
+        if self.recorders:
+            reference = (
+                (reference - self.offsets[self.lanes.index(self._timed[0])])
+                % (DAY * self.rate)
+                * bool(reference)
+            )
+        reference %= 2**64
         return replace(metadata, time_reference=reference, pull=files[0].pull, date=files[0].date)
 
     @property
@@ -228,6 +256,8 @@ class Take:
             file = lane.first
             if file.rate != self.rate:
                 facts.append((file, f"was resampled from {file.rate} to {self.rate} Hz"))
+            if self.recorders:
+                continue
             if start:
                 facts.append((file, f"was aligned by its time reference: {_amount(late, 0)} late"))
             elif lane not in self._timed and any(other.start for other in self._timed):

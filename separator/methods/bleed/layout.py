@@ -69,14 +69,17 @@ class Layout:
         owned = ~self.unowned
         return (self.owners[:, None] != self.owners) & owned[:, None] & owned
 
-    def revise(self, survey: Survey, level: np.ndarray, gains: np.ndarray) -> None:
-        """Learn from a fit: its stems' power, and the power ``gains`` of its paths, in the survey's bins."""
+    def revise(self, survey: Survey, level: np.ndarray, gains: np.ndarray, slack: float = 0.0) -> None:
+        """Learn from a fit: its stems' power, and the power ``gains`` of its paths, in the survey's bins.
+
+        ``slack`` is the seconds by which a track may be out of step.
+        """
         self._empty |= self._open & _holds_only_leftovers(tile(survey.level, bands=6), tile(level, bands=6))
         emphasis = np.sqrt(level.mean(axis=0)) + np.finfo(np.float32).tiny
         gain = (gains[..., : level.shape[2]] * emphasis).sum(axis=2) / emphasis.sum(axis=1)
         loop_db = -10 * np.log10(gain * gain.T + 1e-12)
         for m, j in combinations(np.flatnonzero(self._open & ~self.unowned).tolist(), 2):
-            if loop_db[m, j] < _NEAR_DB and loop_db[m, j] + survey.precedence(m, j) < _APART_DB:
+            if loop_db[m, j] < _NEAR_DB and loop_db[m, j] + survey.precedence(m, j, slack) < _APART_DB:
                 self.unite(m, j)
 
 

@@ -118,25 +118,33 @@ class Survey:
         """Levels in wide bands, whose contrast a room's resonances cannot fake."""
         return Levels(self.level, bands=6)
 
-    def precedence(self, first: int, second: int) -> float:
-        """In dB, how clearly each of two mics hears its own sound before the other. Apart, it is positive."""
+    def precedence(self, first: int, second: int, slack: float = 0.0) -> float:
+        """In dB, how clearly each of two mics hears its own sound before the other. Apart, it is positive.
+
+        One may be up to ``slack`` seconds later than the other, and the likeliest such delay is allowed for.
+        """
         reach = min(int(_REACH_SECONDS * self._rate), self.window // 2)
         at_once = max(int(_AT_ONCE_SECONDS * self._rate), 1)
-        lags = np.array([self._arrivals(first, second), self._arrivals(second, first)]) + 1e-30
-        late, early = lags[:, at_once:reach].sum(axis=1), lags[:, np.arange(-reach, at_once)].sum(axis=1)
-        return float(10 * np.log10(late / early).sum())
+        lags = np.array([self.arrivals(first, second), self.arrivals(second, first)]) + 1e-30
+        shifts = at_once * np.arange(-(steps := round(slack / _AT_ONCE_SECONDS)), steps + 1)
+        moved = np.array([[np.roll(lags[0], shift), np.roll(lags[1], -shift)] for shift in shifts])
+        late, early = (
+            moved[..., at_once:reach].sum(axis=2),
+            moved[..., np.arange(-reach, at_once)].sum(axis=2),
+        )
+        return float(10 * np.log10(late / early).sum(axis=1).max())
 
     def earliest(self, rivals: np.ndarray) -> float:
         """The seconds by which bleed clearly comes before its source, as it does if a track was delayed."""
         earliest = 0
         for own, contrast in enumerate(np.where(rivals, self.wide.contrast, np.inf)):
             for other in contrast.argsort()[: min(rivals[own].sum(), _NEIGHBOURS)]:
-                lags = self._arrivals(own, other)
+                lags = self.arrivals(own, other)
                 if lags.max() > max(_CLEAR * lags.mean(), 3 * lags[: self.window // 2].max()):
                     earliest = max(earliest, self.window - int(lags.argmax()))
         return earliest / self._rate
 
-    def _arrivals(self, own: int, other: int) -> np.ndarray:
+    def arrivals(self, own: int, other: int) -> np.ndarray:
         """How strongly what ``own`` hears best reaches ``other`` at each lag. Negative lags come last."""
         wide = self.wide
         near, far = (self.level[:, mic] / np.float32(wide.mean[mic]) for mic in (own, other))
