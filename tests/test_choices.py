@@ -66,12 +66,11 @@ def fit(recording, **options):
     return Fit(recipe, TakeRecord(diagnostics=fitted.diagnostics, **facts, **shape), fitted.model)
 
 
-@pytest.mark.parametrize("is_kit", [False, True])
-def test_a_retuned_model_sounds_like_a_new_fit_at_that_strength(is_kit):
-    drums = kit().select(*DRUMS, "Overheads") if is_kit else None
-    recording = ArrayRecording.of(
-        *((drums.tracks, drums.rate, drums.names) if drums else (close_mics(), RATE))
-    )
+@pytest.mark.parametrize("kind", ["talkers", "one is late", "kit"])
+def test_a_retuned_model_sounds_like_a_new_fit_at_that_strength(kind):
+    drums, mics = kit().select(*DRUMS, "Overheads") if kind == "kit" else None, close_mics().copy()
+    mics[1] = np.roll(mics[1], 2000 * (kind == "one is late"))
+    recording = ArrayRecording.of(*((drums.tracks, drums.rate, drums.names) if drums else (mics, RATE)))
     first, second = fit(recording, strengths={0: 1.6, 1: 0.4}), fit(recording, strengths={0: 0.5, 1: 2})
     tuned = retuned(first, second.recipe)
     old, near, new = (

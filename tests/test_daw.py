@@ -13,6 +13,7 @@ from players import close_mics
 from recorders import NOON, RATE, chunk, event, mixture, record_in, run, saved, snapshot, stems_in, wav
 
 from separator.audio.formats.files import probe
+from separator.evaluation.devices import Device
 from separator.report.project import _value, can_hold
 
 
@@ -210,3 +211,28 @@ def test_a_role_overrules_a_name_and_the_findings_keep_the_true_names(tmp_path, 
         [("Room", "close", True), ("Ann", "close", True), ("Bob", "direct", False)],
     ]
     assert sorted(tracks[1]["removed_from"]) == ["DI Club Bob", "DI Club Room"]
+
+
+def test_a_separate_recorders_raw_file_lies_under_its_stem_and_the_app_can_leave_it_unaligned(
+    tmp_path, out, app
+):
+    late = Device(rate=RATE, start=1.5, drift_ppm=200, drops=((8.0, 0.05),))
+    first, second = close_mics(2, 16)
+    wav(tmp_path / "talk" / "A.wav", first, bits=32)
+    raw = read(wav(tmp_path / "talk" / "B.wav", -late.record(second, RATE), bits=32))[0]
+    key = app.open(tmp_path / "talk")["talk"]
+    app.choose(key, track=1, treatment="leave")
+    assert "dropped 50.0 ms" in " ".join(app.write(key)["remarks"])
+    assert app.get(f"takes/{key}")["sound"]["state"] == "written"
+    stem, items = stems_in(out / "talk")[1], project(out / "talk").findall("TRACK")[3].findall("ITEM")
+    assert len(items) == 2
+    for item in items:
+        start, length, offset, speed = (
+            float(item.find(k)[1]) for k in ("POSITION", "LENGTH", "SOFFS", "PLAYRATE")
+        )
+        steps = np.arange(round(length * RATE))
+        heard = np.interp(offset * RATE + speed * steps, range(len(raw)), raw) * int(item.find("VOLPAN")[3])
+        assert np.corrcoef(heard, stem[round(start * RATE) :][: len(steps)])[0, 1] > 0.95
+    app.post(f"sources/{app.get('takes')['sources'][0]['id']}", grouping="folder", sync="off")
+    state = app.get(f"takes/{key}")
+    assert (state["status"], "--takes folder --sync off" in state["command"]) == ("changed", True)

@@ -17,6 +17,7 @@ from separator.app import views
 from separator.app.endpoints import as_endpoint
 from separator.audio.takes.finding import Grouping
 from separator.errors import SeparatorError, UsageError
+from separator.options import Sync
 from separator.report.comparison import CSV_NAME, PAGE_NAME
 from separator.service.workspace import browsing
 from separator.service.workspace.choices import Edit
@@ -90,8 +91,8 @@ class Routes:
     def move_out(self, path: str) -> None:
         self._library.move_to(Path(path))
 
-    def group_source(self, source_id: str, grouping: Grouping) -> None:
-        self._library.open(list(map(Path, self._library.source(source_id).paths)), grouping)
+    def group_source(self, source_id: str, grouping: Grouping, sync: Sync = "auto") -> None:
+        self._library.open(list(map(Path, self._library.source(source_id).paths)), grouping, sync)
         self._library.remember()
 
     def close_source(self, source_id: str) -> None:

@@ -52,6 +52,7 @@ def _source(source: Source) -> Json:
         "name": name,
         "path": str(first.parent if several else first),
         "grouping": source.grouping,
+        "sync": source.sync,
     }
 
 
@@ -176,7 +177,9 @@ def take(library: Library, entry: Entry, audition: Audition) -> Json:
         "sound": heard and _heard(heard, entry),
         "reason": record.diagnostics.reason if record and not recipe.options.forced_method else "",
         "advice": [*entry.notes, *(_advice(record) if record else ())],
-        "remarks": attention.remarks(record) if record else [],
+        "remarks": [*(f"{r.name} {r.text}." for r in record.recorders), *attention.remarks(record)]
+        if record
+        else [],
         "method": recipe.options.method,
         "sources": recipe.options.sources or 0,
         "output": asdict(choices.output),

@@ -13,7 +13,7 @@ from pathlib import Path, PurePath, PurePosixPath
 
 from separator.audio.formats.metadata import Marker
 from separator.audio.recording import Track
-from separator.audio.takes.placement import placements
+from separator.audio.takes.placement import Stretch, placements
 from separator.audio.takes.timeline import Take
 from separator.report.markers import markers
 from separator.report.record import TakeRecord
@@ -34,14 +34,14 @@ _FIRST_MONO, _FIRST_STEREO = 3, 67  # the channel modes that play a file's first
 
 @dataclass(frozen=True)
 class _Item:
-    """A file on a track. Times are in samples."""
+    """A file on a track."""
 
     path: str
     source: str  # the kind of decoder
-    start: int
-    stop: int
+    stretch: Stretch
     channel_mode: int = 0  # all its channels
     pan: int = 0
+    polarity: int = 1
 
 
 def project_name(take_name: str) -> str:
@@ -67,14 +67,15 @@ def _block(head: str, *parts: Iterable[str]) -> list[str]:
 
 def _item(item: _Item, rate: int) -> list[str]:
     facts = [
-        f"POSITION {item.start / rate!r}",
-        f"LENGTH {(item.stop - item.start) / rate!r}",
+        f"POSITION {item.stretch.start / rate!r}",
+        f"LENGTH {(item.stretch.stop - item.stretch.start) / rate!r}",
         "LOOP 0",
         "FADEIN 1 0 0 1 0 0",
         "FADEOUT 1 0 0 1 0 0",
         f"NAME {_value(PurePosixPath(item.path).name)}",
-        f"VOLPAN 1 {item.pan} 1 -1",
-        "SOFFS 0",
+        f"VOLPAN 1 {item.pan} {item.polarity} -1",
+        f"SOFFS {item.stretch.offset!r}",
+        f"PLAYRATE {item.stretch.speed:.12g} 0 0 -1 0 0.0025",
         f"CHANMODE {item.channel_mode}",
     ]
     file = f"FILE {_value(item.path)}" + " 1" * (item.source == "MP3")  # as Reaper writes an MP3's
@@ -99,14 +100,15 @@ def _raw_items(track: Track, take: Take, folder: Path, samples: int) -> Iterator
     for place in placements(take):
         if held := [channel for channel in place.channels if channel in track.channels]:
             file, first_mode = place.file, _FIRST_MONO if len(held) == 1 else _FIRST_STEREO
-            yield _Item(
-                _relative(file.path, folder),
-                _SOURCES.get(file.path.suffix.lower(), "VIDEO" if file.media else "WAVE"),
-                place.start,
-                place.stop if file.frames else samples,
-                0 if len(held) == file.channels else first_mode + place.channels.index(held[0]),
-                0 if len(held) == len(track.channels) else 2 * track.channels.index(held[0]) - 1,
-            )
+            for stretch in place.stretches if file.frames else [Stretch(place.start, samples)]:
+                yield _Item(
+                    _relative(file.path, folder),
+                    _SOURCES.get(file.path.suffix.lower(), "VIDEO" if file.media else "WAVE"),
+                    stretch,
+                    0 if len(held) == file.channels else first_mode + place.channels.index(held[0]),
+                    0 if len(held) == len(track.channels) else 2 * track.channels.index(held[0]) - 1,
+                    -1 if place.inverted else 1,
+                )
 
 
 def _markers(found: Iterable[Marker], rate: int) -> Iterator[str]:
@@ -138,7 +140,9 @@ def project_text(record: TakeRecord, take: Take, folder: Path) -> bytes:
         unplaced.remove(track)
 
     for stem in record.stems:
-        item = _Item(stem.file, _SOURCES.get(Path(stem.file).suffix.lower(), "WAVE"), 0, record.samples)
+        item = _Item(
+            stem.file, _SOURCES.get(Path(stem.file).suffix.lower(), "WAVE"), Stretch(0, record.samples)
+        )
         tracks.append(_track(stem.name, [item], rate, volume=1 / record.gain, muted=False))
         mic = next((track for track in unplaced if stem.mics[0] in track.channels), None)
         if mic and stem.name.startswith(mic.name):  # else the stem is a source that several mics share

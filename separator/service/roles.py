@@ -11,7 +11,7 @@ import numpy as np
 
 from separator import pipeline
 from separator.analysis.track_names import read_names
-from separator.audio.recording import Recording, Track
+from separator.audio.recording import Recording, Track, common_span
 from separator.options import Options
 from separator.service.settings import TrackRole
 
@@ -32,6 +32,7 @@ class _Renamed:
     tracks: tuple[Track, ...]
     rate: int
     samples: int
+    common: slice
 
     def read(self, start: int, stop: int) -> np.ndarray:
         return self.original.read(start, stop)
@@ -65,7 +66,7 @@ def fit_with_roles(
         return text
 
     options = replace(options, method="bleed", leave=tuple(sorted(leave)), clean=tuple(sorted(clean)))
-    renamed = _Renamed(recording, tuple(shown), recording.rate, recording.samples)
+    renamed = _Renamed(recording, tuple(shown), recording.rate, recording.samples, common_span(recording))
     fitted = pipeline.fit_recording(renamed, options, progress)
     found = fitted.diagnostics
     tracks = tuple(

@@ -95,6 +95,7 @@ def request_for(entry: Entry, out: Path, *, force: bool = False) -> Request:
         recipe=fit_request(entry.choices.recipe, entry.take.tracks),
         output=replace(entry.choices.output, force=force),
         grouping=entry.source.grouping,
+        sync=entry.source.sync,
         only=[entry.only] if entry.only else [],
     )
 
@@ -103,5 +104,6 @@ def command_line(request: Request) -> str:
     assert isinstance(request.recipe, FitRequest)
     words = ["separator", "separate", *map(str, request.paths), "-o", str(request.out)]
     words += ["--takes", request.grouping] * (request.grouping != "auto")
+    words += ["--sync", request.sync] * (request.sync != "auto")
     words += (word for name in request.only for word in ("--only", name))
     return _shell_line([*words, *option_words(request.recipe, request.output)])

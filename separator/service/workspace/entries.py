@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from separator.audio.takes.clock_facts import recorder_facts
 from separator.audio.takes.finding import Grouping, find_takes
 from separator.audio.takes.names import fold
 from separator.audio.takes.timeline import Take
 from separator.errors import SeparatorError
+from separator.options import Sync
 from separator.report import attention
 from separator.report.record import TakeRecord
 from separator.service.planning import place
@@ -26,6 +28,7 @@ class Source:
 
     paths: tuple[str, ...]
     grouping: Grouping = "auto"
+    sync: Sync = "auto"
 
     @property
     def id(self) -> str:
@@ -37,7 +40,11 @@ class Source:
     def takes(self, out: Path) -> list[Take]:
         """Under the names of their folders. There are none while its drive is unplugged."""
         paths = list(map(Path, self.paths))
-        return place(find_takes(paths, self.grouping), out) if any(path.exists() for path in paths) else []
+        return (
+            place(find_takes(paths, self.grouping, self.sync), out)
+            if any(path.exists() for path in paths)
+            else []
+        )
 
 
 @dataclass(frozen=True)
@@ -71,9 +78,10 @@ class Entry:
     @property
     def key(self) -> str:
         """Tells its recording from others, wherever that lies."""
-        return fingerprint(
-            [(f.path.name, f.size, f.modified) for f in self.take.files] if self.take else self.name
-        )
+        if not self.take:
+            return fingerprint(self.name)
+        files = [(file.path.name, file.size, file.modified) for file in self.take.files]
+        return fingerprint(files, recorder_facts(self.take))
 
     @property
     def paths(self) -> tuple[Path, ...]:
@@ -88,9 +96,11 @@ class Entry:
 
     @property
     def written(self) -> TakeRecord | None:
-        """Its record, unless the take has gained a track since."""
-        take = self.readable
-        return None if take and self.record and self.record.tracks != take.tracks else self.record
+        """Its record, unless the take has since gained a track or been aligned in another way."""
+        take, record = self.readable, self.record
+        if take and record and (record.tracks, record.recorders) != (take.tracks, recorder_facts(take)):
+            return None
+        return record
 
     @property
     def base(self) -> str:

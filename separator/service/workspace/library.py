@@ -8,6 +8,7 @@ from separator.audio.takes.finding import Grouping
 from separator.audio.takes.names import natural
 from separator.audio.takes.timeline import Take, absolute
 from separator.errors import InputError, UsageError
+from separator.options import Sync
 from separator.report.index import take_folders
 from separator.report.record import TakeRecord
 from separator.service.job import Outcome
@@ -58,9 +59,9 @@ class Library:
             self._drafts |= {e.key: e.draft for e in self.entries.values() if e.draft and not e.draft.base}
             self._list(afresh=True)
 
-    def open(self, paths: Sequence[Path], grouping: Grouping = "auto") -> None:
+    def open(self, paths: Sequence[Path], grouping: Grouping = "auto", sync: Sync = "auto") -> None:
         """Add a folder or files, in place of any earlier grouping. Raises `InputError` if they hold none."""
-        source = Source(tuple(str(absolute(path)) for path in paths), grouping)
+        source = Source(tuple(str(absolute(path)) for path in paths), grouping, sync)
         takes = source.takes(self.out)
         if not takes:
             raise InputError(f"{paths[0]}: no such file or folder; check the path")
