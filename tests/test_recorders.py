@@ -220,6 +220,7 @@ def test_talkers_under_automatic_gain_are_cleaned_as_talkers_and_not_overrated(t
     assert result.model.roles == ("close",) * 3
     assert (after > before + 2).all()
     assert (np.array(result.model.sdr_db) < after + 6).all()
+    assert any("automatic gain" in (stem.cause or "") for stem in result.diagnostics.quality)
 
 
 def test_phones_with_automatic_gain_and_lossy_coding_are_aligned(tmp_path):

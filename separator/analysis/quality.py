@@ -6,12 +6,12 @@ See docs/methods/quality.md.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 import numpy as np
 
 from separator.audio.excerpt import Excerpt
-from separator.dsp.bands import band_edges, blur
+from separator.dsp.bands import band_edges, blur, running_mean
 from separator.dsp.stft import Framing, power, window_near
 from separator.dsp.threads import spans, thread_map
 
@@ -28,6 +28,8 @@ _QUIET = 0.1  # of the mic's mean power in a bin: cells of a stem under this cou
 _BURST_FRAMES = 4  # on either side of a burst in r, where the stem's own level is read
 _FAINT = 0.1  # of the stem's mean power in a band: bursts under this count little
 _MOST_BURSTS = 3.0  # times the coherent errors, since players who only keep time burst together too
+_SPELL = 4  # frames between two readings of r's share in a stem, which then have no samples in common
+_FASTER = 8.0  # times the error that lasts so long, in simulations of automatic gain; most of it is briefer
 _DETAIL = 8  # passes of `blur` that leave a spectrum's outline; what they take away is its partials
 _ALIKE = (0.18, 0.38)  # correlations from which two stems may hold one sound, and surely do
 _NOT_PLAYING = 0.15  # of a stem's loud frames: under this, what it shares is not its own sound
@@ -47,20 +49,20 @@ class Errors:
     ----------
     masking : sound that was split between the stem and what was removed
     leak : other stems' sound that the stem still holds
+    unsteady : further error that comes and goes, as when a gain moves against filters that do not
     unmiked : further sound that it shares with other stems
     floor : steady sound in the stem's rests
     """
 
     masking: float
     leak: float
+    unsteady: float
     unmiked: float
     floor: float
 
     @property
     def sdr_db(self) -> float:
-        return float(
-            -10 * np.log10(min(self.masking + self.leak + self.unmiked + self.floor + _RESOLUTION, 1))
-        )
+        return float(-10 * np.log10(min(sum(astuple(self)) + _RESOLUTION, 1)))
 
 
 def _without_other_stems(removed: np.ndarray, stems: np.ndarray) -> np.ndarray:
@@ -143,6 +145,19 @@ def _bursts(level: np.ndarray, removed: np.ndarray) -> np.ndarray:
     return np.minimum(slope.clip(0, 1) * rest.sum(axis=0), own.sum(axis=0)).sum(axis=1)
 
 
+def _unsteady(stems: np.ndarray, removed: np.ndarray, level: np.ndarray) -> np.ndarray:
+    """The power of a multiple of r that is in y for a moment, with either sign.
+
+    Too much and too little taken away cancel in a sum over the take. Chance cancels in the product of two
+    readings a moment apart, and this does not.
+    """
+    shared, rest = (running_mean(np.vecdot(x, removed).real.T, 1) for x in (stems, removed))
+    share = (shared / (rest + _TINY)).clip(-1, 1)
+    error = share[:, _SPELL:] * share[:, :-_SPELL] * np.minimum(rest[:, _SPELL:], rest[:, :-_SPELL])
+    heard = level.sum(axis=2).T[:, _SPELL // 2 :][:, : error.shape[1]]
+    return _FASTER * np.minimum(error, heard).sum(axis=1).clip(0)
+
+
 def _floor(level: np.ndarray) -> np.ndarray:
     """The power of steady sound, in stems that have rests to show it."""
     lowest, low, quiet, loud = np.quantile(level.sum(axis=2, dtype=float), _FLOOR_QUANTILES, axis=0)
@@ -186,7 +201,9 @@ def measure_errors(mics: Excerpt, stems: Excerpt, sharing: Sequence[Sequence[int
     masking, leak = np.maximum(*shown) + np.minimum(*hidden), leaks.sum(axis=1).clip(0)
     leak += np.minimum(_bursts(level, power(removed)), _MOST_BURSTS * (masking + leak))
     unmiked = np.maximum(_unmiked(level, compared) - leak - masking, 0)
+    unsteady = np.maximum(_unsteady(kept, removed, level) - leak, 0)
     whole = level.sum(axis=(0, 2), dtype=float) + _TINY
     return [
-        Errors(*terms) for terms in (np.array([masking, leak, unmiked, _floor(level)]) / whole).T.tolist()
+        Errors(*terms)
+        for terms in (np.array([masking, leak, unsteady, unmiked, _floor(level)]) / whole).T.tolist()
     ]

@@ -27,6 +27,11 @@ _EXPLANATIONS = {
         "try --strength 1.5 on this track",
         "keep the sources still, and near the microphones",
     ),
+    "unsteady": (
+        "too much is taken from it at some moments and too little at others, as under automatic gain",
+        "record with automatic gain and compression off, or try --strength 0.5 on this track",
+        "record with automatic gain off, and keep the sources still",
+    ),
     "unmiked": (
         "it shares a sound with other stems, most likely one that has no microphone of its own",
         "give that sound a track of its own, or mute the stem where its player rests",
