@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 Status = Literal["live", "dead", "copy", "mix", "excluded"]
 Verdict = Literal["good", "fair", "poor", "unchanged"]
+ChangeKind = Literal["gain", "polarity", "move", "dead", "live"]
 Role = Literal["close", "drum", "ambient", "direct"]
 
 
@@ -38,6 +39,16 @@ class TrackFinding:
 
 
 @dataclass(frozen=True)
+class Change:
+    """Something about the set-up that changed during the take, and was followed."""
+
+    seconds: float  # from the start of the take
+    text: str  # one plain sentence
+    kind: ChangeKind
+    channels: tuple[int, ...] = ()  # that it concerns, if that is known
+
+
+@dataclass(frozen=True)
 class Diagnostics:
     """The findings of one fit."""
 
@@ -49,3 +60,4 @@ class Diagnostics:
     warnings: tuple[str, ...] = ()
     tracks: tuple[TrackFinding, ...] = ()  # of a session of tracks; empty if the stems are sources
     details: dict[str, Any] = field(default_factory=dict)  # the method's own figures, ready for JSON
+    changes: tuple[Change, ...] = ()  # in order of time

@@ -1,39 +1,37 @@
-"""From a recording to a model: read an excerpt, screen its channels, plan the steps and fit each in turn.
+"""From a recording to a model: screen an excerpt, watch for changes, plan the steps and fit each in turn.
 
 This module alone keeps the latency budget, puts the stems in order and gathers the diagnostics.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from separator.analysis.channels import channels_to_use, check_size, live_channels, live_tracks
+from separator.analysis.channels import check_size
+from separator.analysis.choice import Choice
 from separator.analysis.excerpt import read_excerpt
-from separator.analysis.lateness import delays_into_step
 from separator.analysis.own_sound import safe_amounts
+from separator.analysis.parts import Part
 from separator.analysis.verdicts import judge_applied, rate_stems, track_findings
 from separator.audio.excerpt import Excerpt
-from separator.audio.recording import DelayedRecording, Recording, ScaledRecording, channel_count, common_span
-from separator.audio.takes.names import listed
-from separator.diagnostics import ChannelStatus, Diagnostics
-from separator.dsp.levels import safe_gain
+from separator.audio.recording import Recording, channel_count
+from separator.diagnostics import Diagnostics
 from separator.dsp.threads import single_threaded_blas
 from separator.errors import InputError
 from separator.model import Model
 from separator.model.delay import in_step
 from separator.model.stages import Matrix, Spectral, reordered
 from separator.model.stream import run_stages
+from separator.model.timeline import timeline_of
 from separator.options import Options
-from separator.steps.plan import plan_steps
+from separator.steps.parts import Fit, SteadyFit, cuts_of, fit_parts, parts_of
+from separator.steps.plan import Plan, plan_steps
+from separator.steps.start import Progress, Start, start_of
 from separator.steps.step import Context, Earlier, Solution, Step
-
-Progress = Callable[[float], None]
+from separator.steps.watching import moves_in, watch_of
 
 _LEAST_SHARE = 1e-9  # of a channel's power: the floor of the leakage table
-# Seconds by which echoes may mislead the alignment of recorders, and that of a late track
-_RECORDER_SLACK, _LATE_SLACK = 0.01, 0.014
-_LEAST_GAIN = 2.0**-120  # its inverse must fit single precision too
 
 
 @dataclass(frozen=True)
@@ -99,7 +97,7 @@ def _without_harm(solution: Solution, tracks: Excerpt, stems: Excerpt) -> tuple[
     return _without_harm(solution, tracks, run_stages(stages, tracks))
 
 
-def _in_order(solution: Solution, stems: Excerpt) -> tuple[Solution, Excerpt]:
+def _in_order(solution: Solution, stems: Excerpt) -> tuple[Solution, Excerpt, np.ndarray]:
     """Stems in the order of their mics; of two from one mic, first the one that the mic hears more of."""
     same = np.eye(len(solution.mics), dtype=np.float32)
     shares = same if solution.shares is None else solution.shares
@@ -111,82 +109,20 @@ def _in_order(solution: Solution, stems: Excerpt) -> tuple[Solution, Excerpt]:
         shares=shares[order],
         by_output={name: [values[output] for output in order] for name, values in solution.by_output.items()},
     )
-    return ordered, stems.select(order.tolist())
+    return ordered, stems.select(order.tolist()), order
 
 
-def _at_safe_level(recording: Recording) -> tuple[Recording, Excerpt, float]:
-    """The take at its `safe_gain`, its excerpt at that gain, and the gain."""
-    excerpt = read_excerpt(recording)
-    gain = safe_gain(float(max(excerpt.audio.max(), -excerpt.audio.min())))
-    if gain == 1:
-        return recording, excerpt, gain
-    recording = ScaledRecording(recording, gain := max(gain, _LEAST_GAIN))
-    return recording, read_excerpt(recording), gain
-
-
-def _with_tracks_in_step(context: Context) -> tuple[Context, tuple[int, ...], str | None]:
-    """The context with the others delayed to meet any late track, those delays, and what to tell of it."""
-    recording, used = context.recording, context.channels
-    tracks = live_tracks(recording.tracks, used)
-    delays = (
-        (0,) * len(used)
-        if context.options.forced_method == "fastica"
-        else delays_into_step(context.source, tracks)
-    )
-    if not any(delays):
-        return context, delays, None
-    lags = (
-        (track.name, 1000 * (max(delays) - delays[track.channels[0]]) / recording.rate) for track in tracks
-    )
-    told = listed([f"{name} is {milliseconds:.0f} ms late" for name, milliseconds in lags if milliseconds])
-    latency = sum(stage.latency for stage in in_step((), delays, range(len(used))))
-    if latency > context.latency / 2:
-        return context, (0,) * len(used), f"{told}, which the max latency leaves no room for, so bleed stays."
-    by_channel = dict(zip(used, delays, strict=True))
-    delayed = DelayedRecording(
-        recording, tuple(by_channel.get(c, 0) for c in range(channel_count(recording)))
-    )
-    context = replace(
-        context,
-        recording=delayed,
-        source=read_excerpt(delayed).select(used),
-        latency=context.latency - latency,
-        slack=_LATE_SLACK,
-    )
-    return context, delays, f"{told}. That was allowed for, and each stem stays where its track was."
-
-
-def fit_recording(recording: Recording, options: Options, progress: Progress = lambda _: None) -> Fitted:
-    """Fit a model to a take. Raises `InputError` with the cause; the caller adds the file's name.
-
-    ``progress`` is called with the share of the fit that is done. To cancel the fit, let it raise.
-    """
-    check_size(recording, options)
-    with single_threaded_blas():
-        scaled, whole, gain = _at_safe_level(recording)
-        screened = channels_to_use(whole, options)
-        kept = options.singled_out
-        statuses = tuple(ChannelStatus("live") if c in kept else found for c, found in enumerate(screened))
-        used = live_channels(statuses, options)
-        context = Context(
-            recording=scaled,
-            options=options,
-            channels=used,
-            latency=options.latency_limit(recording.rate),
-            progress=lambda _: progress(0),
-            source=whole.select(used),
-            slack=_RECORDER_SLACK * (common_span(recording) != slice(0, recording.samples)),
-            mixdowns=frozenset(row for row, channel in enumerate(used) if screened[channel].of),
-        )
-        context, delays, late = _with_tracks_in_step(context)
-        plan = plan_steps(context)
-        tracks = plan.context.excerpt
-        solution, stems = _run_steps(plan.steps, plan.context, progress)
-        if any(delays) and not solution.stages:  # then what seemed a late track was a loop or a double
-            delays, late = (), None
-        solution, stems = _in_order(*_without_harm(solution, tracks, stems))
-        session, mismatch = solution.session, plan.choice.mismatch
-        quality = rate_stems(tracks.select(solution.mics), stems, session, mismatch)
+def _fit_steady(start: Start, plan: Plan, progress: Progress) -> SteadyFit:
+    whole, gain = start.whole, start.gain
+    used, recording = start.context.channels, start.context.recording
+    tracks = plan.context.excerpt
+    solution, stems = _run_steps(plan.steps, plan.context, progress)
+    delays, late = start.delays, start.late
+    if any(delays) and not solution.stages:  # then what seemed a late track was a loop or a double
+        delays, late = (), None
+    solution, stems, order = _in_order(*_without_harm(solution, tracks, stems))
+    session, mismatch = solution.session, plan.choice.mismatch
+    quality = rate_stems(tracks.select(solution.mics), stems, session, mismatch)
     assert solution.shares is not None
     shares = np.zeros((len(solution.mics), whole.channels))
     shares[:, used] = solution.shares
@@ -209,14 +145,62 @@ def fit_recording(recording: Recording, options: Options, progress: Progress = l
     diagnostics = Diagnostics(
         method=model.method,
         reason=solution.reason or plan.choice.reason,
-        channels=statuses,
+        channels=start.statuses,
         quality=quality,
         leakage_db=model.leakage_db,
         warnings=(*filter(None, [mismatch, late]), *solution.warnings),
         tracks=track_findings(model, recording.tracks, tracks, stems),
         details=solution.details | solution.by_output | (session.details(used) if session else {}),
     )
-    return Fitted(model, diagnostics)
+    return SteadyFit(model, diagnostics, whole, stems, order)
+
+
+def _part_fitter(parts: Sequence[Part], choice: Choice, progress: Progress) -> Fit:
+    """Fits one part after another, and counts each for an equal share of the progress."""
+    started = set[Part]()
+
+    def fit(part: Part, options: Options, own: tuple[int, ...]) -> SteadyFit:
+        started.add(part)
+
+        def waiting(_: float) -> None:
+            progress((len(started) - 1) / len(parts))
+
+        start = start_of(part, options, waiting, own, len(parts))
+        return _fit_steady(start, plan_steps(start.context, choice), waiting)
+
+    return fit
+
+
+def fit_recording(recording: Recording, options: Options, progress: Progress = lambda _: None) -> Fitted:
+    """Fit a model to a take. Raises `InputError` with the cause; the caller adds the file's name.
+
+    ``progress`` is called with the share of the fit that is done. To cancel the fit, let it raise.
+    """
+    check_size(recording, options)
+    with single_threaded_blas():
+        start = start_of(recording, options, progress)
+        watch, statuses, used = watch_of(start.context), start.statuses, start.context.channels
+        ramps, changes = watch.turns(start.delays) if watch else ([], [])
+        if changes:
+            del start
+            options = replace(options, channels=used)
+            start = start_of(Part(recording, ramps, 0, recording.samples), options, progress)
+        plan = plan_steps(start.context)
+        moves, noted, choice = moves_in(watch, plan, ramps, recording) if watch else ([], [], plan.choice)
+        del watch
+        if cuts := cuts_of(moves, recording.rate, recording.samples):
+            del start, plan
+            parts = parts_of(recording, ramps, cuts)
+            model, diagnostics, chains = fit_parts(
+                parts, moves, used, options, _part_fitter(parts, choice, progress)
+            )
+        else:
+            fitted, chains = _fit_steady(start, plan, progress), []
+            model, diagnostics = fitted.model, fitted.diagnostics
+    if changes or cuts:
+        model = replace(model, timeline=timeline_of(recording, ramps, cuts, chains[:-1]))
+    in_time = tuple(sorted(changes + moves + noted, key=lambda change: change.seconds))
+    return Fitted(model, replace(diagnostics, channels=statuses, changes=in_time))
 
 
 def check_model(model: Model, recording: Recording) -> Diagnostics:

@@ -37,7 +37,7 @@ class Choice:
 
 
 _MATRIX = "Every source reaches all channels at the same instant, as in a mix made on a desk."
-_ROOM = Choice("room", "The microphones share their sources, and hear them with delays and echoes.")
+ROOM = Choice("room", "The microphones share their sources, and hear them with delays and echoes.")
 _CLOSE = Choice("bleed", "The microphones are close to players of their own, and hear the others as bleed.")
 _TRACKS = Choice("bleed", "These are the tracks of a session, so each comes back as itself, less any bleed.")
 _FINISHED = Choice(
@@ -96,25 +96,25 @@ def choose_method(
     if method := options.forced_method:
         return _forced(method, excerpt)
     if (options.sources or 0) > excerpt.channels:
-        return _ROOM
+        return ROOM
     a_stem_a_track = options.sources in (None, excerpt.channels)
     kind = mixture_kind(excerpt).kind
     if kind != "acoustic":
         if not options.sources and _are_separate_tracks(excerpt, tracks):
             return _TRACKS
         if kind == "crowded" and not options.sources:
-            return _ROOM if _is_a_conversation(excerpt) else _FINISHED
+            return ROOM if _is_a_conversation(excerpt) else _FINISHED
         return Choice("fastica", _MATRIX, _CROWDED if kind == "crowded" else None)
     if not a_stem_a_track:
-        return _ROOM
+        return ROOM
     margin_db = close_miked(excerpt).margin_db
     if margin_db >= _SURE_DB:
         return _CLOSE
     if any(name.hint in ("drum", "direct") for name in read_names([track.name for track in tracks])):
         return _TRACKS
     if margin_db <= 0:
-        return _ROOM
+        return ROOM
     if excerpt.channels > _MOST_TRIED:
         return _CLOSE
     shares = room_trial()
-    return _ROOM if len(shares) > 1 and _loop_db(shares) < _CLOSE_DB else _CLOSE
+    return ROOM if len(shares) > 1 and _loop_db(shares) < _CLOSE_DB else _CLOSE

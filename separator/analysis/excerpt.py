@@ -16,19 +16,20 @@ _FEWEST_STRETCHES = 4  # in the widest takes, whose budget allows few seconds
 _MOST_CANDIDATES = 8192  # 11 hours; past that, the stretches that are probed have gaps between them
 
 
-def read_excerpt(recording: Recording) -> Excerpt:
+def read_excerpt(recording: Recording, parts: int = 1) -> Excerpt:
     """A short take whole; of a long one, stretches in which every source is heard.
 
     It is drawn from the time in which all recorders ran, since a missing one would pass for a silent mic.
+    If it is one of many ``parts`` of a take, it gets no more than half a minute even at a low rate.
     """
     span = common_span(recording)
-    excerpt = _drawn(CroppedRecording(recording, span))
+    excerpt = _drawn(CroppedRecording(recording, span), parts)
     return replace(excerpt, starts=tuple(span.start + start for start in excerpt.starts))
 
 
-def _drawn(recording: Recording) -> Excerpt:
+def _drawn(recording: Recording, parts: int) -> Excerpt:
     rate, channels, samples = recording.rate, channel_count(recording), recording.samples
-    budget = min(max(_SAMPLES, _SECONDS * rate), _MOST_VALUES // channels)
+    budget = min(max(min(_SAMPLES, 2 * _SAMPLES // parts), _SECONDS * rate), _MOST_VALUES // channels)
     if samples <= budget:
         return Excerpt(np.ascontiguousarray(recording.read(0, samples)), rate)
 

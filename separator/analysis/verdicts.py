@@ -10,7 +10,7 @@ from separator.analysis.screening import screen
 from separator.analysis.session import Session
 from separator.audio.excerpt import Excerpt
 from separator.audio.recording import Recording, Track, channel_names
-from separator.diagnostics import ChannelStatus, Diagnostics, StemQuality, TrackFinding
+from separator.diagnostics import ChannelStatus, Diagnostics, StemQuality, TrackFinding, Verdict
 from separator.model import Model
 from separator.model.delay import Delay
 from separator.model.stream import run_stages
@@ -50,14 +50,16 @@ _EXPLANATIONS = {
 }
 
 
+def verdict_of(sdr_db: float) -> Verdict:
+    return "good" if sdr_db >= _GOOD_DB else "fair" if sdr_db >= _FAIR_DB else "poor"
+
+
 def _rated(errors: Errors, *, tracks: bool) -> StemQuality:
     sdr_db = round(errors.sdr_db, 1)
     if sdr_db >= _GOOD_DB:
         return StemQuality(sdr_db, "good")
     cause, for_tracks, for_sources = _EXPLANATIONS[max(_EXPLANATIONS, key=lambda kind: getattr(errors, kind))]
-    return StemQuality(
-        sdr_db, "fair" if sdr_db >= _FAIR_DB else "poor", cause, for_tracks if tracks else for_sources
-    )
+    return StemQuality(sdr_db, verdict_of(sdr_db), cause, for_tracks if tracks else for_sources)
 
 
 def _qualities(
@@ -123,11 +125,16 @@ def judge_applied(model: Model, recording: Recording, excerpt: Excerpt) -> Diagn
     outputs, names = len(model.mics), channel_names(recording.tracks)
     used = excerpt.select(model.used)
     stages = model.stages
-    if moves := [index for index, stage in enumerate(stages) if isinstance(stage, Delay)]:
-        # Bleed shows only while a late track is in step with the others.
-        used = run_stages(stages[moves[0] : moves[0] + 1], used)
-        stages = tuple(stage for stage in stages if not isinstance(stage, Delay))
-    stems, mics = run_stages(stages, used), used.select([model.used.index(mic) for mic in model.mics])
+    if model.timeline and model.timeline.holds(recording.read(0, min(model.opening, recording.samples)), 0):
+        passages = zip(excerpt.stretches(), excerpt.starts, strict=True)
+        stems = used.with_audio(np.hstack([model.transform(x, start) for x, start in passages]))
+    else:
+        if moves := [index for index, stage in enumerate(stages) if isinstance(stage, Delay)]:
+            # Bleed shows only while a late track is in step with the others.
+            used = run_stages(stages[moves[0] : moves[0] + 1], used)
+            stages = tuple(stage for stage in stages if not isinstance(stage, Delay))
+        stems = run_stages(stages, used)
+    mics = used.select([model.used.index(mic) for mic in model.mics])
     reasons = ["the model takes nothing from it"] * outputs
     quality = _qualities(mics, stems, model.sharing, reasons, tracks=bool(model.roles))
     found = np.array([stem.estimated_sdr_db for stem in quality], float)

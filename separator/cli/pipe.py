@@ -155,7 +155,7 @@ def separate_pipe(model: Model) -> None:
             # No 32-bit size means "endless" to both sox and ffmpeg: one or the other stops after 2 or 4 GiB.
             # Both read on if RF64 promises a length that is never reached.
             sink.write(wav_header(len(model.mics), audio.frames or ENDLESS, model.rate, 32, Metadata()))
-            separated = model.transform_blocks(_watch_input(audio.blocks(), model.rate))
+            separated = model.stream().aligned(_watch_input(audio.blocks(), model.rate))
             for stems in _watch_stems(separated, model.rate):
                 sink.write(stems.T.astype("<f4").tobytes())
                 sink.flush()

@@ -23,11 +23,6 @@ def _counted(number: int, noun: str) -> str:
     return f"{number} {noun}{'s' * (number != 1)}"
 
 
-def _clock(seconds: float) -> str:
-    minutes, tenths = divmod(round(seconds * 10), 600)
-    return f"{minutes}:{tenths / 10:04.1f}"
-
-
 def _print_recorders(recorders: Sequence[RecorderFacts]) -> None:
     for recorder in recorders:
         _show(f"  {recorder.name} {recorder.text}.")
@@ -39,7 +34,7 @@ def print_plan(steps: Sequence[tuple[Take, Job | Outcome]], out: Path) -> None:
         if isinstance(step, Outcome) and step.error:
             say(step.error, label="error")
             continue
-        length = f", {_clock(take.seconds)}" if take.seconds else ""
+        length = f", {findings.clock(take.seconds)}" if take.seconds else ""
         state = "unchanged in" if isinstance(step, Outcome) else "to"
         facts = f"{_counted(take.channels, 'channel')}, {take.rate} Hz{length}"
         _show(f"{take.name}: {facts}; {state} {out / take.name}")
@@ -88,6 +83,8 @@ def _print_take(outcome: Outcome, record: TakeRecord, folder: Path) -> None:
             findings.treatment(record, stem),
         )
         _show("  " + "  ".join(filter(None, columns)).rstrip())
+    for change in findings.changes(record):
+        _show(f"  {change}")
     for advice, weak in findings.to_check(record):
         _show(f"  Check {', '.join(stem.name for stem in weak)}: {advice}.")
     for name, reason in findings.skipped(record):
@@ -103,7 +100,7 @@ def _print_table(outcomes: Sequence[Outcome]) -> None:
             stems = ", ".join(f"{verdicts[word]} {word}" for word in get_args(Verdict) if verdicts[word])
             unused = Counter(c.status for c in record.diagnostics.channels if c.status != "live")
             left_out = ", ".join(f"{number} {status}" for status, number in unused.items())
-            cells = [_clock(record.samples / record.rate), record.diagnostics.method, stems, left_out]
+            cells = [findings.clock(record.samples / record.rate), record.diagnostics.method, stems, left_out]
         rows.append((outcome.name, outcome.status, *cells))
     headings = ("Take", "Status", "Length", "Method", "Stems", "Left out")
     print_table(headings, rows, names=len(headings), failed={i for i, o in enumerate(outcomes) if o.error})

@@ -7,6 +7,7 @@ import os
 import tokenize
 import zipfile
 from dataclasses import dataclass, fields
+from itertools import chain, islice
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, get_args
@@ -19,6 +20,7 @@ from separator.errors import InputError, OutputError
 from separator.model.fitted import Model
 from separator.model.migrations import migrate_stage
 from separator.model.stages import Matrix, Sidechained, Stage
+from separator.model.timeline import Timeline
 from separator.options import Method
 
 FORMAT_VERSION = 2
@@ -62,6 +64,21 @@ class _Header(Model):
     """A model whose stages are not built yet."""
 
     stages: tuple[dict[str, Any], ...]  # type: ignore[assignment]
+    timeline: None = None
+
+
+@dataclass(frozen=True, eq=False)
+class _BareTimeline(Timeline):
+    """A timeline whose parts are not built yet."""
+
+    parts: tuple[tuple[()], ...]
+
+
+def _listed(model: Model) -> list[Stage | Timeline]:
+    """The stages as they are stored: the model's own, then any timeline, then those of its parts."""
+    if not model.timeline:
+        return [*model.stages]
+    return [*model.stages, model.timeline, *chain.from_iterable(model.timeline.parts)]
 
 
 def save_model(model: Model, path: str | os.PathLike[str]) -> None:
@@ -79,12 +96,15 @@ def save_model(model: Model, path: str | os.PathLike[str]) -> None:
     """
     arrays: dict[str, np.ndarray] = {}
     stages = []
-    for index, stage in enumerate(model.stages):
+    for index, stage in enumerate(_listed(model)):
         values = {field.name: getattr(stage, field.name) for field in fields(stage)}
+        if isinstance(stage, Timeline):
+            values["parts"] = list(map(len, stage.parts))
         held = {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
         arrays |= {f"{index}.{name}": value for name, value in held.items()}
         stages.append({"kind": stage.kind} | {name: values[name] for name in values if name not in held})
     header = {"format_version": FORMAT_VERSION} | {f.name: getattr(model, f.name) for f in fields(model)}
+    del header["timeline"]
     text = json.dumps(to_builtins(header | {"stages": stages}))
     try:
         with zipfile.ZipFile(path, "w") as archive:
@@ -125,13 +145,12 @@ def load_model(path: str | os.PathLike[str]) -> Model:
         version = check_version(header, FORMAT_VERSION, path)
         values = vars(from_builtins(header, _Header))
         entries = values.pop("stages")
-        _require(1 <= len(entries) <= _MOST_STAGES, f"it has {len(entries)} stages")
+        _require(entries, "it has 0 stages")
         for name, array in arrays.items():
             _require(array.dtype.kind in "biufc" and np.isfinite(array).all(), f"{name} is not all numbers")
             index, _, field = name.partition(".")
             entries[int(index)][field] = array
-        stages = tuple(_build_stage(migrate_stage(entry, version), path) for entry in entries)
-        model = Model(**values, stages=stages)
+        model = Model(**values | _build_stages([migrate_stage(entry, version) for entry in entries], path))
         _check_consistent(model)
     except InputError:
         raise
@@ -168,6 +187,22 @@ def _read_arrays(path: str | os.PathLike[str]) -> dict[str, np.ndarray]:
     return arrays
 
 
+def _build_stages(entries: list[dict[str, Any]], path: object) -> dict[str, Any]:
+    """A model's ``stages`` and ``timeline``, from `_listed`."""
+    own = next((at for at, entry in enumerate(entries) if entry["kind"] == Timeline.kind), len(entries))
+    lengths = entries[own]["parts"] if own < len(entries) else []
+    for count in (own, *lengths):
+        _require(1 <= count <= _MOST_STAGES, f"it has {count} stages")
+    _require(sum(lengths) == len(entries[own + 1 :]), "its parts do not fit its stages")
+    stages = (_build_stage(entry, path) for entry in (*entries[:own], *entries[own + 1 :]))
+    last, *parts = (tuple(islice(stages, count)) for count in (own, *lengths))
+    if own == len(entries):
+        return {"stages": last, "timeline": None}
+    bare = from_builtins(entries[own] | {"parts": [[]] * len(parts)}, _BareTimeline)
+    values: dict[str, Any] = vars(bare) | {"parts": tuple(parts)}
+    return {"stages": last, "timeline": Timeline(**values)}
+
+
 def _build_stage(entry: dict[str, Any], path: object) -> Stage:
     kind = entry.pop("kind")
     stage = resolve_name(_STAGES[kind]) if kind in _STAGES else None
@@ -187,8 +222,25 @@ def _check_consistent(model: Model) -> None:
         model.used and model.mics and all(0 <= c < model.channels for c in model.used + model.mics),
         "it names channels that it does not have",
     )
-    width, widths = len(model.used), []
-    for stage in model.stages:
+    width = len(model.mics)
+    for stages in (model.stages, *(model.timeline.parts if model.timeline else ())):
+        _require(_outputs(stages, len(model.used)) == width, "its last stage does not give one stem a mic")
+    _require(
+        not model.timeline or {ramp.channel for ramp in model.timeline.ramps} <= set(model.used),
+        "its timeline names channels that it does not have",
+    )
+    _require(
+        {len(model.sdr_db), len(model.leakage_db), len(model.roles)} <= {0, width}
+        and all(len(row) == model.channels for row in model.leakage_db)
+        and all(0 <= output < width for group in model.sharing for output in group),
+        "its figures do not fit its outputs",
+    )
+
+
+def _outputs(stages: tuple[Stage, ...], width: int) -> int:
+    """The signals that these stages make of so many."""
+    widths = []
+    for stage in stages:
         widths.append(width)
         if isinstance(stage, Matrix):
             _require(stage.unmixing.ndim == 2 and stage.unmixing.dtype.kind == "f", "its matrix is not one")
@@ -207,10 +259,4 @@ def _check_consistent(model: Model) -> None:
             width += len(stage.sidechain)
         _require(stage.inputs == width, "its stages do not fit each other")
         width = stage.outputs
-    _require(width == len(model.mics), "its last stage does not give one stem a mic")
-    _require(
-        {len(model.sdr_db), len(model.leakage_db), len(model.roles)} <= {0, width}
-        and all(len(row) == model.channels for row in model.leakage_db)
-        and all(0 <= output < width for group in model.sharing for output in group),
-        "its figures do not fit its outputs",
-    )
+    return width

@@ -134,12 +134,13 @@ class Stream:
         if owed:
             yield self._advance(np.zeros((self._channels, self.latency), np.float32))[:, :owed]
 
-    def aligned_into(self, blocks: Iterable[np.ndarray], out: np.ndarray) -> None:
-        """`aligned`, written to the start of ``out`` (stems, samples)."""
-        done = 0
-        for stems in self.aligned(blocks):
-            out[:, done : done + stems.shape[1]] = stems
-            done += stems.shape[1]
+
+def fill(out: np.ndarray, stems: Iterable[np.ndarray]) -> None:
+    """Write blocks of stems to the start of ``out`` (stems, samples)."""
+    done = 0
+    for block in stems:
+        out[:, done : done + block.shape[1]] = block
+        done += block.shape[1]
 
 
 def run_stages(stages: Sequence[Stage], excerpt: Excerpt) -> Excerpt:
@@ -149,6 +150,6 @@ def run_stages(stages: Sequence[Stage], excerpt: Excerpt) -> Excerpt:
     result = np.empty((stages[-1].outputs, excerpt.audio.shape[1]), np.float32)
     for at, start, stretch in zip((0, *excerpt.joins), excerpt.starts, excerpt.stretches(), strict=True):
         stream = Stream(stages, excerpt.channels, range(excerpt.channels), start)
-        stream.aligned_into(blocks(ArrayRecording(stretch, excerpt.rate)), result[:, at:])
+        fill(result[:, at:], stream.aligned(blocks(ArrayRecording(stretch, excerpt.rate))))
     repairs = all(isinstance(stage, Spectral) and stage.subtractive for stage in stages)
     return excerpt.repaired_as(result) if repairs else excerpt.with_audio(result)

@@ -79,6 +79,16 @@ def warnings(record: TakeRecord) -> tuple[str, ...]:
     return record.warnings + record.diagnostics.warnings
 
 
+def clock(seconds: float) -> str:
+    minutes, tenths = divmod(round(seconds * 10), 600)
+    return f"{minutes}:{tenths / 10:04.1f}"
+
+
+def changes(record: TakeRecord) -> list[str]:
+    """What changed during the take, each with its time."""
+    return [f"At {clock(change.seconds)}: {change.text}" for change in record.diagnostics.changes]
+
+
 def skipped(record: TakeRecord) -> list[tuple[str, str]]:
     """The name of each channel that was left out, and why."""
     names = channel_names(record.tracks)

@@ -73,19 +73,19 @@ def _window(excerpt: Excerpt, latency: float) -> Framing | None:
 
 
 def spatial_wiener(
-    excerpt: Excerpt, framing: Framing, activity: np.ndarray, own: Sequence[int] = ()
+    excerpt: Excerpt, framing: Framing, activity: np.ndarray, own: Sequence[int], *, counted: bool
 ) -> tuple[SpatialWiener, tuple[int, ...], np.ndarray]:
     """The stage for the mics of the census, each stem's mic, and each source's share of each channel.
 
-    ``activity`` (frames, sources) is a first guess at who leads each frame. With ``own``, the sources are
-    those of earlier stems, which have these mics; without it they are those of the census.
+    ``activity`` (frames, sources) is a first guess at who leads each frame. ``own`` has the mic to take each
+    source from, or is empty. The sources are the census's, in its order, if they were ``counted``.
     """
     heard, sources = hear(excerpt), activity.shape[1]
     spectra = excerpt.select(heard.mics).spectra(framing)
     spectra *= heard.gains[:, None]
     whitening = fitting.whitening_of(spectra)
     spectra = mixed(whitening, spectra)
-    delays = np.resize(heard.census.delays, (sources, len(heard.mics))) * (not own)
+    delays = np.resize(heard.census.delays, (sources, len(heard.mics))) * counted
     first = fitting.direct_covariances(delays * heard.framing.window / framing.window, whitening)
     covariances, scatter = fitting.fit_covariances(spectra, first, activity)
     whitening = whitening * heard.gains[:, None]
@@ -93,7 +93,10 @@ def spatial_wiener(
     energy = ((colouring @ unpacked(scatter)) * colouring.conj()).real.sum(axis=(1, 3))
     shares = np.zeros((sources, excerpt.channels))
     shares[:, heard.mics] = energy / (energy.sum(axis=0) + np.finfo(float).tiny)
-    rows = [heard.mics.index(mic) for mic in own or shares.argmax(axis=1)]
+    rows = [
+        heard.mics.index(mic)
+        for mic in (own if own and set(own) <= set(heard.mics) else shares.argmax(axis=1))
+    ]
     stage = SpatialWiener(
         window=framing.window,
         hop=framing.hop,
@@ -122,7 +125,8 @@ def separate(context: Context, sources: int) -> Solution:
     if not (framing := _window(excerpt, context.latency)):
         needed = math.ceil(1000 * _LAG * hear(excerpt).framing.window / excerpt.rate)
         raise UsageError(f"more sources than microphones need a max latency of at least {needed} ms")
-    stage, mics, shares = spatial_wiener(excerpt, framing, _first_activity(excerpt, framing, sources))
+    activity = _first_activity(excerpt, framing, sources)
+    stage, mics, shares = spatial_wiener(excerpt, framing, activity, context.own_mics, counted=True)
     chosen: tuple[Stage, ...] = (Matrix(np.eye(excerpt.channels, dtype=np.float32)[hear(excerpt).mics]),)
     return Solution(
         stages=(*chosen[: excerpt.channels > MOST_MICS], stage),

@@ -52,8 +52,8 @@ def _with_session(context: Context) -> Context:
     )
 
 
-def plan_steps(context: Context) -> Plan:
-    """Choose the method. Raises `UsageError` if the options are of no use to it."""
+def plan_steps(context: Context, choice: Choice | None = None) -> Plan:
+    """Choose the method, unless that is done. Raises `UsageError` if the options are of no use to it."""
 
     @cache
     def room_trial() -> Solution | None:
@@ -75,7 +75,7 @@ def plan_steps(context: Context) -> Plan:
 
     rows = [row for row in range(len(context.channels)) if row not in context.mixdowns]
     tracks = live_tracks(context.recording.tracks, tuple(context.channels[row] for row in rows))
-    choice = choose_method(context.excerpt.select(rows), tracks, context.options, room_shares)
+    choice = choice or choose_method(context.excerpt.select(rows), tracks, context.options, room_shares)
     if context.options.for_tracks and not choice.keeps_tracks:
         raise UsageError(
             f"{context.options.for_tracks} applies to a session of tracks, and this take is not one. "

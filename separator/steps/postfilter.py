@@ -34,7 +34,7 @@ def _second_opinion(earlier: Earlier, framing: Framing, activity: np.ndarray) ->
 
     The two are about as good there, and err in different cells.
     """
-    stage = spatial_wiener(earlier.inputs, framing, activity, earlier.mics)[0]
+    stage = spatial_wiener(earlier.inputs, framing, activity, earlier.mics, counted=False)[0]
     mics = tuple(range(earlier.inputs.channels))
     return replace(stage, sidechain=mics, sidechain_from=earlier.stages + 1, blend=0.5)
 

@@ -125,7 +125,7 @@ def fit(context: Context) -> Solution:
     unmixing[:, used] = found
     mixing, heard = project_back(unmixing, x)
     shares = heard / (heard.sum(axis=0) + np.finfo(float).tiny)
-    mics = shares.argmax(axis=1)
+    mics = np.array(context.own_mics) if context.own_mics else shares.argmax(axis=1)
     if len(mics) == 1 and not options.sources:  # nothing to take out: its best mic holds it already
         alone = Matrix(np.eye(channels, dtype=np.float32)[mics])
         return Solution(stages=(alone,), mics=(int(mics[0]),), shares=shares)

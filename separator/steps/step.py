@@ -39,6 +39,8 @@ class Context:
     protected: frozenset[int] = frozenset()  # signals that every step must hand on unchanged
     mixdowns: frozenset[int] = frozenset()  # signals that only repeat or add up others, but are to be kept
     slack: float = 0.0  # the seconds by which signals that were moved into step may still be out
+    # For each source of shared mics, the signal to take it from, if that is set.
+    own_mics: tuple[int, ...] = ()
     session: Session | None = None  # if the signals are tracks that come back as themselves
 
     @cached_property

@@ -1,0 +1,70 @@
+"""Which takes are watched for changes, and which changes call for a new fit."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from separator.analysis.changes import Watch
+from separator.analysis.choice import ROOM, Choice
+from separator.analysis.mixture import channel_coherence, mixture_kind
+from separator.analysis.parts import SHORTEST_SECONDS
+from separator.audio.excerpt import Excerpt
+from separator.audio.recording import Recording, common_span
+from separator.diagnostics import Change
+from separator.errors import InputError
+from separator.model.timeline import Ramp
+from separator.steps.parts import cuts_of, main_part, parts_of
+from separator.steps.plan import Plan, plan_steps
+from separator.steps.start import start_of
+from separator.steps.step import Context
+
+
+def watch_of(context: Context) -> Watch | None:
+    """The watch for changes, on a take of real microphones that is long enough to have any."""
+    recording = context.recording
+    span = common_span(recording)
+    if (
+        span.stop - span.start < SHORTEST_SECONDS * recording.rate
+        or context.options.forced_method == "fastica"
+    ):
+        return None
+    excerpt = context.excerpt
+    # Over a whole take, the delays before two mics were swapped can cancel those after.
+    opening = Excerpt(excerpt.stretches()[0][:, : excerpt.audio.shape[1] // 3], excerpt.rate)
+    kind = mixture_kind(excerpt).kind
+    acoustic = kind == "acoustic" or (kind == "matrix" and channel_coherence(opening).rules_out_a_matrix)
+    return Watch(recording, context.channels) if acoustic else None
+
+
+def _only_seems_close(
+    plan: Plan, dropouts: Sequence[Change], ramps: Sequence[Ramp], recording: Recording
+) -> bool:
+    """Whether shared mics were taken for close ones, because one was dead for a while."""
+    context, cuts = plan.context, cuts_of(dropouts, recording.rate, recording.samples)
+    options = replace(context.options, channels=context.channels)
+    if not (cuts and context.session) or options.forced_method or options.for_tracks:
+        return False
+    if any(track.named or track.in_kit for track in context.session.tracks):
+        return False
+    parts = parts_of(recording, ramps, cuts)
+    try:
+        start = start_of(parts[main_part(parts, dropouts, context.channels)], options, context.progress)
+    except InputError:
+        return False
+    return plan_steps(start.context).choice.method == "room"
+
+
+def moves_in(
+    watch: Watch, plan: Plan, ramps: Sequence[Ramp], recording: Recording
+) -> tuple[list[Change], list[Change], Choice]:
+    """The changes that call for a new fit, those that do not, and the method for the parts."""
+    session, dropouts = plan.context.session, watch.dropouts(range(len(plan.context.channels)))
+    if not session or _only_seems_close(plan, dropouts, ramps, recording):
+        choice = plan.choice if plan.choice.method == ROOM.method else ROOM
+        dropouts = [] if plan.choice.method == "fastica" else dropouts
+        return dropouts + watch.shared_moves(dropouts), [], choice
+    close = session.by_signal("in_room") & np.isin(session.by_signal("role"), ("close", "drum"))
+    mics = np.flatnonzero(close).tolist()
+    # The bleed method notices a silent mic by itself, and does better with the whole take to fit on.
+    return watch.close_moves(mics), watch.dropouts(mics, hissing=True), plan.choice

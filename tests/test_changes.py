@@ -1,0 +1,187 @@
+"""Knobs that turn, mics that drop out and sources that move during a take."""
+
+import json
+import subprocess
+from functools import cache
+
+import numpy as np
+import pytest
+import soundfile as sf
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from recorders import COMMAND, run, stems_in
+from rooms import scored
+from scipy.signal import butter, sosfilt
+
+import separator
+from separator.errors import InputError
+from separator.evaluation.metrics import snr
+from separator.evaluation.scenes import close_mic_scene, room_scene
+from separator.evaluation.synthesis import talkers
+
+RATE, SECONDS, AT = 16_000, 24, 11.0
+TIME = np.arange(RATE * SECONDS) / RATE
+AFTER = ((TIME - AT) / 0.3 + 0.5).clip(0, 1).astype(np.float32)
+
+
+@cache
+def voices(count):
+    return sosfilt(butter(2, 60, "high", fs=RATE, output="sos"), talkers(count, SECONDS, RATE, seed=2))
+
+
+@cache
+def close(seed=0):
+    return close_mic_scene(voices(3), RATE, rt60=0.25, gain_spread_db=0, seed=seed).images
+
+
+@cache
+def shared(mics=2, seed=0):
+    return room_scene(voices(2), RATE, mics=mics, rt60=0.2, seed=seed).images
+
+
+def recorded(images):
+    x = images.sum(axis=0)
+    return (x + np.random.default_rng(0).normal(size=x.shape) * x.std() * 0.003).astype(np.float32)
+
+
+def with_gain(images, mic, gain):
+    images = images.copy()
+    images[:, mic] *= gain
+    return images
+
+
+def own_sdr(stems, images):
+    return snr(stems, images[range(3), range(3)])
+
+
+@cache
+def steady():
+    return separator.separate(recorded(close()), RATE)
+
+
+@cache
+def eventful():
+    """A knob, and then another stage."""
+    images = with_gain(close() * (1 - AFTER) + close(1) * AFTER, 2, np.where(TIME > 5, 2.5, 1))
+    return recorded(images), images, separator.separate(recorded(images), RATE)
+
+
+def test_a_steady_take_has_no_changes_and_no_timeline():
+    for result in (steady(), separator.separate(recorded(shared()), RATE)):
+        assert result.diagnostics.changes == () and result.model.timeline is None
+
+
+@pytest.mark.parametrize(
+    ("gain", "words"),
+    [
+        (10 ** (AFTER * 9 / 20), "rose by 9 dB"),
+        (10 ** (AFTER * -12 / 20), "fell by 12 dB"),
+        (np.where(TIME < AT, 1, -1), "polarity"),
+    ],
+    ids=["up", "down", "flip"],
+)
+def test_a_turned_knob_or_a_flipped_polarity_is_marked_and_costs_little(gain, words):
+    images = with_gain(close(), 1, gain)
+    result = separator.separate(recorded(images), RATE, names=["Chair", "Guest", "Host"])
+    (change,) = result.diagnostics.changes
+    assert words in change.text and "Guest" in change.text
+    assert change.channels == (1,) and change.seconds == pytest.approx(AT, abs=0.3)
+    most_loss_db = 6 if change.kind == "polarity" else 3  # a flip that is 20 ms off doubles the bleed there
+    assert own_sdr(result.stems, images).mean() > own_sdr(steady().stems, close()).mean() - most_loss_db
+
+
+@pytest.mark.parametrize("mic", [0, 1])
+def test_of_two_shared_mics_the_one_that_was_turned_is_named(mic):
+    images = with_gain(shared(), mic, 10 ** (AFTER * 8 / 20))
+    result = separator.separate(recorded(images), RATE)
+    assert [(change.kind, change.channels) for change in result.diagnostics.changes] == [("gain", (mic,))]
+    assert scored(result, images).min() > 15
+
+
+def test_close_mics_are_fitted_anew_after_a_move():
+    x, images, result = eventful()
+    assert [change.kind for change in result.diagnostics.changes] == ["gain", "move"]
+    assert result.diagnostics.changes[1].seconds == pytest.approx(AT, abs=0.5)
+    assert (own_sdr(result.stems, images) > own_sdr(x, images) + 8).all()
+
+
+def test_a_track_that_is_left_stays_exact_across_changes():
+    x = eventful()[0]
+    result = separator.separate(x, RATE, leave=[2])
+    assert result.model.timeline.cuts and result.model.timeline.ramps
+    np.testing.assert_array_equal(result.stems[2], x[2])
+
+
+@pytest.mark.parametrize("change", ["swap", "seats"])
+def test_a_stem_of_shared_mics_keeps_its_source_across_a_move(change):
+    later = shared()[:, ::-1] if change == "swap" else shared(seed=3)
+    images = shared() * (1 - AFTER) + later * AFTER
+    result = separator.separate(recorded(images), RATE)
+    assert [change.kind for change in result.diagnostics.changes] == ["move"]
+    assert len(result.stems) == 2 and scored(result, images).min() > 10
+
+
+def test_shared_mics_do_without_one_that_is_plugged_in_late():
+    images = with_gain(shared(3), 1, TIME > 8)
+    result = separator.separate(recorded(images), RATE)
+    dead, live = result.diagnostics.changes
+    assert (dead.kind, dead.seconds, live.kind, live.channels) == ("dead", 0, "live", (1,))
+    assert live.seconds == pytest.approx(8, abs=0.5)
+    assert scored(result, images).min() > 10
+
+
+def test_with_one_mic_left_the_stems_are_the_mics_as_recorded():
+    x = recorded(with_gain(shared(), 1, TIME < 17))
+    result = separator.separate(x, RATE)
+    assert "as recorded" in result.diagnostics.warnings[-1]
+    np.testing.assert_array_equal(result.stems[:, 18 * RATE :], x[list(result.model.mics), 18 * RATE :])
+
+
+@settings(max_examples=6)
+@given(st.integers(3_000, 200_000), st.integers(0, 12 * RATE))
+def test_blocks_of_any_size_and_any_passage_give_the_stems_of_the_whole(size, start):
+    x, _, result = eventful()
+    blocks = (x[:, at : at + size] for at in range(0, x.shape[1], size))
+    np.testing.assert_allclose(
+        np.hstack(list(result.model.transform_blocks(blocks))), result.stems, atol=1e-5
+    )
+    passage, middle = result.model.transform(x[:, start : start + 8 * RATE], start), slice(3 * RATE, 5 * RATE)
+    np.testing.assert_allclose(passage[:, middle], result.stems[:, start:][:, middle], atol=1e-4)
+
+
+def test_another_take_and_a_stream_get_the_set_up_that_the_take_ended_with():
+    model = eventful()[2].model
+    images = with_gain(close(1), 2, 2.5)
+    x, stream = recorded(images), model.stream()
+    stems = model.transform(x)
+    assert (own_sdr(stems, images) > own_sdr(x, images) + 8).all()
+    np.testing.assert_allclose(
+        np.hstack([stream.process(x), stream.flush()])[:, stream.latency :], stems, atol=1e-5
+    )
+
+
+def test_the_command_tells_each_change_and_apply_gives_the_same_stems(tmp_path):
+    sf.write(take := tmp_path / "take.wav", eventful()[0].T / 4, RATE, "PCM_24")
+    assert "At 0:05.0: The gain of" in run("separate", take, "-o", tmp_path / "a", "--no-report").stdout
+    changes = json.loads((tmp_path / "a/take/report.json").read_text())["diagnostics"]["changes"]
+    assert [change["kind"] for change in changes] == ["gain", "move"]
+    applied = run("apply", model := tmp_path / "a/take/model.npz", take, "-o", tmp_path / "b", "--no-report")
+    assert "no longer fits" not in applied.stderr
+    np.testing.assert_array_equal(stems_in(tmp_path / "b/take"), stems_in(tmp_path / "a/take"))
+    piped = subprocess.run(
+        [*COMMAND, "apply", model, "-"], input=take.read_bytes(), capture_output=True, check=True
+    )
+    end = np.frombuffer(piped.stdout[-3 * 4 * RATE :], "<f4").reshape(-1, 3).T
+    np.testing.assert_allclose(end, stems_in(tmp_path / "a/take")[:, -RATE:], atol=1e-5)
+
+
+@pytest.mark.parametrize("damage", [{"cuts": []}, {"parts": [9]}, {"fade": 0}, {"spacing": "x"}], ids=str)
+def test_a_damaged_timeline_is_refused(tmp_path, damage):
+    separator.save_model(eventful()[2].model, path := tmp_path / "model.npz")
+    with np.load(path) as archive:
+        arrays = dict(archive)
+    header = json.loads(arrays.pop("header").item())
+    next(stage for stage in header["stages"] if stage["kind"] == "timeline").update(damage)
+    np.savez(path, header=json.dumps(header), **arrays)
+    with pytest.raises(InputError, match="damaged"):
+        separator.load_model(path)
