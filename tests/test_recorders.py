@@ -220,7 +220,20 @@ def test_talkers_under_automatic_gain_are_cleaned_as_talkers_and_not_overrated(t
     assert result.model.roles == ("close",) * 3
     assert (after > before + 2).all()
     assert (np.array(result.model.sdr_db) < after + 6).all()
-    assert any("automatic gain" in (stem.cause or "") for stem in result.diagnostics.quality)
+
+
+def test_a_model_whose_gains_no_longer_hold_from_moment_to_moment_is_not_overrated(tmp_path):
+    heard = scene(2)
+    separator.save_model(
+        separator.fit(heard.mixture, RATE, method="bleed", denoise=False), tmp_path / "model.npz"
+    )
+    gains = 10 ** (0.3 * np.sin(2 * np.pi * np.arange(16 * RATE) / RATE / np.array([[2.1], [3.3]])))
+    take = wav(tmp_path / "take.wav", heard.mixture * gains, bits=32)
+    run("apply", tmp_path / "model.npz", take, "-o", tmp_path / "out", "--no-report")
+    true = snr(stems_in(tmp_path / "out" / "take"), heard.truth * gains)
+    quality = read_record(tmp_path / "out" / "take").diagnostics.quality
+    assert all(stem.estimated_sdr_db < sdr + 2 for stem, sdr in zip(quality, true, strict=True))
+    assert any("automatic gain" in stem.cause for stem in quality)
 
 
 def test_phones_with_automatic_gain_and_lossy_coding_are_aligned(tmp_path):

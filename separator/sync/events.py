@@ -11,7 +11,7 @@ from separator.dsp.threads import thread_map
 from separator.sync.clock import Clock, Recorder
 from separator.sync.cross import Pair
 from separator.sync.matching import Match, best_match, spectral_flux
-from separator.sync.sketch import Sketch, Spooled, Summed, seconds
+from separator.sync.sketch import RATE, Sketch, Spooled, Summed, seconds
 from separator.sync.steadiness import steady_pairs
 
 TOGETHER = 0.25  # seconds within which files on one clock start ...
@@ -90,18 +90,18 @@ class _Listener:
 
 
 def _on_one_clock(files: Sequence[File]) -> list[Members]:
-    """Sets of files of which a quick look shows that."""
+    """Sets of which a quick look shows that. A file that ends within a second of a session is its track."""
     sets: list[Members] = []
     for take in dict.fromkeys(file.take for file in files):
         spans: dict[tuple[float, int], list[int]] = {}
         for number, file in enumerate(files):
             if file.take == take:
                 spans.setdefault((file.start, file.sketch.samples), []).append(number)
-        own = [
-            members
-            for alike in spans.values()
-            for members in ([tuple(alike)] if len(alike) >= _SESSION else [(number,) for number in alike])
-        ]
+        own: list[Members] = [(number,) for alike in spans.values() for number in alike]
+        (start, samples), most = max(spans.items(), key=lambda span: len(span[1]))
+        if len(most) >= _SESSION:
+            tracks = (x for (at, length), x in spans.items() if at == start and abs(length - samples) < RATE)
+            own = _joined(own, ((most[0], number) for alike in tracks for number in alike))
         quick = [members for members in own if not any(files[number].is_slow for number in members)]
         if len(quick) > 1:
             sums: list[Sketch] = [Summed([(files[f].sketch, 0) for f in members]) for members in quick]
