@@ -48,9 +48,8 @@ def _options(tracks: Sequence[Track], given: dict[str, Any]) -> Options:
         key: channels(given[key]) for key in ("channels", "leave", "clean") if given.get(key) is not None
     }
     named["groups"] = tuple(map(channels, given.get("groups", ())))
-    named["strengths"] = {
-        c: value for key, value in given.get("strengths", {}).items() for c in channels(key)
-    }
+    for field in ("strengths", "roles"):
+        named[field] = {c: value for key, value in given.get(field, {}).items() for c in channels(key)}
     if isinstance(given.get("strength"), Mapping):
         raise UsageError("strength is one number; give those of single tracks as strengths")
     return Options(**given | named)

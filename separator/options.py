@@ -9,6 +9,7 @@ from separator.errors import UsageError
 Method = Literal["auto", "fastica", "room", "bleed"]
 TRACK_METHOD = "bleed"  # the one whose stems are the tracks themselves
 Sync = Literal["auto", "on", "off"]  # whether separate recorders are aligned
+TrackRole = Literal["close", "drum", "overhead", "room", "direct"]
 ContrastName = Literal["logcosh", "kurtosis", "gauss"]
 
 
@@ -28,6 +29,8 @@ class Options:
     strengths : the strength of single channels, in place of ``strength``. They count as in ``clean``.
     leave : channels to hand back unchanged; they still help to clean the others
     clean : channels to clean, whatever they look like. Implies ``method="bleed"``.
+    roles : what the tracks of some channels are, in place of what is found. Close mics and drums then count
+        as in ``clean``. Implies ``method="bleed"``.
     channels : the channels to use, in place of those that screening would keep
     max_latency : longest delay of a live stream, in milliseconds
     seed : start of the random generator
@@ -43,6 +46,7 @@ class Options:
     strengths: Mapping[int, float] = field(default_factory=dict)
     leave: tuple[int, ...] = ()
     clean: tuple[int, ...] = ()
+    roles: Mapping[int, TrackRole] = field(default_factory=dict)
     channels: tuple[int, ...] | None = None
     max_latency: float | None = None
     seed: int = 0
@@ -55,6 +59,10 @@ class Options:
                 self.contrast in (None, *get_args(ContrastName)),
                 f"contrast must be one of {', '.join(get_args(ContrastName))}",
             ),
+            (
+                set(self.roles.values()) <= set(get_args(TrackRole)),
+                f"a role must be one of {', '.join(get_args(TrackRole))}",
+            ),
             (self.sources is None or self.sources >= 1, "sources must be 1 or more"),
             (
                 all(0 <= x <= 2 for x in (self.strength, *self.strengths.values())),
@@ -65,7 +73,7 @@ class Options:
             (len(grouped) == len(set(grouped)), "a channel can be in one group only"),
             (
                 len(self._methods_asked()) <= 1,
-                "contrast and no-refine belong to the fastica method, and groups and clean to bleed",
+                "contrast and no-refine belong to the fastica method, and groups, roles and clean to bleed",
             ),
             (
                 self.sources is None or self.forced_method != "bleed",
@@ -92,7 +100,7 @@ class Options:
         asked = {
             self.method: self.method != "auto",
             "fastica": self.method == "fastica" or self.contrast is not None or not self.refine,
-            "bleed": self.method == "bleed" or bool(self.groups or self.clean),
+            "bleed": self.method == "bleed" or bool(self.groups or self.clean or self.roles),
         }
         return {method for method, wanted in asked.items() if wanted}
 
@@ -103,8 +111,8 @@ class Options:
 
     @property
     def singled_out(self) -> set[int]:
-        """The channels that are to be left or cleaned, whatever they look like."""
-        return {*self.leave, *self.clean, *self.strengths}
+        """The channels that are to be left or cleaned, or have a role, whatever they look like."""
+        return {*self.leave, *self.clean, *self.strengths, *self.roles}
 
     @property
     def for_tracks(self) -> str | None:

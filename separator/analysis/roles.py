@@ -64,7 +64,7 @@ def _users_word(track: SessionTrack, channels: Sequence[int], options: Options) 
     if any(channel in options.leave for channel in channels):
         return replace(track, strength=0.0, reason="you asked to leave it")
     own = [options.strengths[channel] for channel in channels if channel in options.strengths]
-    if own or any(channel in options.clean for channel in channels):
+    if own or any(c in options.clean or options.roles.get(c) in ("close", "drum") for c in channels):
         strength = min(own, default=options.strength)
         track = replace(track, strength=strength, insisted=True, reason="no bleed was found in it")
         track = replace(track, settled=track.settled and track.is_source, is_source=True)
@@ -86,6 +86,10 @@ def find_roles(
     The rows in ``mixdowns`` are copies or sums of other rows, which the user asked to keep.
     """
     names, links = read_names([track.name for track in tracks]), Links.of(excerpt)
+    given = [options.roles.get(channels[track.channels[0]]) for track in tracks]
+    names = [
+        TrackName(role, None, frozenset()) if role else name for name, role in zip(names, given, strict=True)
+    ]
     heard, kit = by_track(links.heard, tracks), find_kit(excerpt, tracks, names, links)
     in_room = (heard | heard.T).max(axis=1)
 
@@ -125,6 +129,7 @@ def find_roles(
             entry = replace(entry, settled=True, in_room=False, **_ROOM)
         elif known := {"direct": _DIRECT, "room": _ROOM, "overhead": _OVERHEAD}.get(name.hint or ""):
             entry = replace(entry, settled=True, **known)
+            entry = replace(entry, reason="you gave it that role") if given[i] == "direct" else entry
         elif kit.members[i]:
             entry = replace(entry, settled=True, **(_DRUM if kit.drums[i] else _AROUND_KIT))
         if entry.role == "drum" and (found[instruments == instruments[i]] != found[i]).any():

@@ -101,7 +101,7 @@ def _summary(library: Library, entry: Entry, record: TakeRecord | None) -> Json:
         method = record.diagnostics.method
         facts[-1] += f" to {counted(len(record.stems), 'stem')}"
         facts.append(findings.METHOD_NAMES.get(method, method))
-    roles = entry.choices.recipe.roles
+    roles = entry.choices.recipe.options.roles
     return {
         "id": entry.id,
         "name": entry.name,

@@ -6,8 +6,8 @@ import typer
 
 from separator.cli import flags
 from separator.errors import UsageError
-from separator.options import ContrastName, Method, Options
-from separator.service.settings import FitRequest, Output, TrackRole
+from separator.options import ContrastName, Method, Options, TrackRole
+from separator.service.settings import FitRequest, Output
 
 
 def _strength(text: str) -> tuple[str | None, float]:

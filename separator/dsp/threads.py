@@ -16,7 +16,7 @@ from threadpoolctl import ThreadpoolController
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_NAME = "separator-maths"
+WORKER_NAME = "separator-maths"
 
 
 def cores() -> int:
@@ -29,7 +29,7 @@ def cores() -> int:
 @cache
 def _pool(_process: int) -> ThreadPoolExecutor:
     """Keyed by process, since a forked child inherits a pool without its threads."""
-    return ThreadPoolExecutor(min(cores(), 8), _NAME)
+    return ThreadPoolExecutor(min(cores(), 8), WORKER_NAME)
 
 
 _libraries = cache(
@@ -45,7 +45,7 @@ def single_threaded_blas() -> AbstractContextManager[Any]:
 def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """``[function(item) for item in items]`` on all cores. Nested calls run in the calling thread."""
     items = list(items)
-    if len(items) < 2 or threading.current_thread().name.startswith(_NAME):
+    if len(items) < 2 or threading.current_thread().name.startswith(WORKER_NAME):
         return [function(item) for item in items]
     return list(_pool(os.getpid()).map(function, items))
 

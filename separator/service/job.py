@@ -2,9 +2,9 @@
 
 import math
 import traceback
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, replace
 from itertools import chain
 from pathlib import Path
 from typing import Any, Literal
@@ -28,8 +28,7 @@ from separator.service.provenance import FileState, Provenance, fingerprint
 from separator.service.publishing import locked, settle, staged, unlimited
 from separator.service.relinking import named
 from separator.service.rendering import Rendering
-from separator.service.roles import fit_with_roles
-from separator.service.settings import Output, SavedModel, TrackRole
+from separator.service.settings import Output, SavedModel
 from separator.service.stems import plan_stems
 
 # What a job says of itself: the share of it that is done, or why it is held up. Whoever is told a share
@@ -62,7 +61,6 @@ class Job:
     output: Output
     out: Path
     version: str
-    roles: Mapping[int, TrackRole] = field(default_factory=dict)  # by channel, where the user gave one
 
     @property
     def folder(self) -> Path:
@@ -73,17 +71,14 @@ class Job:
         recipe = self.recipe if isinstance(self.recipe, Options) else self.recipe.digest
         output = replace(self.output, report=True, force=False)  # these two do not alter the stems
         inputs = self.provenance.state.content, self.take.tracks, recorder_facts(self.take)
-        return fingerprint(*inputs, recipe, self.roles, output, self.version)
+        return fingerprint(*inputs, recipe, output, self.version)
 
     @property
     def options(self) -> dict[str, Any]:
-        """As the record holds them: those of the fit, with any roles and any choice of names."""
+        """As the record holds them: those of the fit, with any choice of names."""
         if not isinstance(self.recipe, Options):
             return {}
-        roles = {"roles": self.roles} if self.roles else {}
-        return (
-            asdict(self.recipe) | roles | ({"names": "original"} if self.output.names == "original" else {})
-        )
+        return asdict(self.recipe) | ({"names": "original"} if self.output.names == "original" else {})
 
     @property
     def size(self) -> float:
@@ -215,7 +210,7 @@ def _separate(job: Job, folder: Path, progress: Callable[[float], None]) -> Take
     progress(0.0)
     with open_take(take) as recording:
         if isinstance(recipe, Options):
-            fitted = fit_with_roles(recording, recipe, job.roles, lambda done: progress(_FIT_SHARE * done))
+            fitted = pipeline.fit_recording(recording, recipe, lambda done: progress(_FIT_SHARE * done))
         else:
             fitted = pipeline.Fitted(recipe.model, pipeline.check_model(recipe.model, recording))
         progress(_FIT_SHARE)

@@ -46,10 +46,9 @@ def plan(
                 with blaming(take.label):
                     take.check_limits()
                 recipe = request.options_for(take.tracks) if isinstance(request, FitRequest) else request
-                roles = request.roles_for(take.tracks) if isinstance(request, FitRequest) else {}
                 provenance = Provenance(take)
                 placed = renamed(take, wanted, folders.claim(wanted, provenance, force=output.force))
-                job = Job(placed, wanted, provenance, recipe, output, out, __version__, roles)
+                job = Job(placed, wanted, provenance, recipe, output, out, __version__)
                 steps[i] = placed, job.skipped() or job
                 continue
         except UsageError as misfit:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Literal
 
-from separator.options import Options
+from separator.options import Options, TrackRole
 
 if TYPE_CHECKING:
     from separator.audio.recording import Track
@@ -12,7 +12,6 @@ if TYPE_CHECKING:
 
 Format = Literal["float", "wav24", "wav16", "flac", "flac16"]
 Names = Literal["numbered", "original"]
-TrackRole = Literal["close", "drum", "overhead", "room", "direct"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,16 +60,10 @@ class FitRequest:
             self.options,
             groups=((0,),) if self.groups else (),
             leave=(-1,) if self.leave else (),
-            clean=(0,) if self.clean or self.roles else (),
+            clean=(0,) if self.clean else (),
+            roles=dict(enumerate(role for _, role in self.roles)),
             strengths=dict(enumerate(strength for _, strength in self.strengths)),
         )
-
-    def roles_for(self, tracks: "Sequence[Track]") -> dict[int, TrackRole]:
-        """The role of each channel that was given one. Raises `UsageError` as `options_for` does."""
-        from separator.audio.selection import selected_channels
-
-        roles = {channel: role for text, role in self.roles for channel in selected_channels(text, tracks)}
-        return dict(sorted(roles.items()))
 
     def options_for(self, tracks: "Sequence[Track]") -> Options:
         """The options for a take with these tracks. Raises `UsageError` if it lacks one that was named."""
@@ -86,4 +79,5 @@ class FitRequest:
             leave=channels(*self.leave),
             clean=channels(*self.clean),
             strengths={channel: strength for text, strength in self.strengths for channel in channels(text)},
+            roles=dict(sorted({c: role for text, role in self.roles for c in channels(text)}.items())),
         )

@@ -28,7 +28,7 @@ _DIRECT = 0.01  # of a track's power: the most bleed in one that may be an ampli
 _CABINET_SECONDS = 0.0015  # half a metre of air: a mic this near a loudspeaker was put there to hear it
 _CABINET_SHARE = 0.5  # of the rest of that mic's power; what leaks from headphones is far less
 _GUESS_WEIGHT = 0.5  # a path that moves too much to be fitted still leaks about as its levels say
-_HARDEST = 30.0  # times the measured residue is ducked at a strength of 2
+HARDEST = 30.0  # times the measured residue is ducked at a strength of 2
 _NO_PLAYER = "no sound of its own was heard in it, as in a room mic or the mic of someone who does not play"
 _NO_RIVALS = "No two tracks have players of their own, so nothing was removed."
 
@@ -194,7 +194,7 @@ def fit(context: Context) -> Solution:
         factors = resting_factors(spectra, residue, worst).round(3)
         for pair in session.stereo:
             factors[:, pair] = factors[:, pair].min(axis=1, keepdims=True)
-        residue *= _HARDEST ** (strengths - subtracted)[:, None, None] * ratio**2
+        residue *= HARDEST ** (strengths - subtracted)[:, None, None] * ratio**2
         duck = Duck(
             duck_window, framing.hop, residue, session.stereo, factors=tuple(map(tuple, factors.tolist()))
         )

@@ -10,7 +10,7 @@ from separator.steps.step import Context, Solution
 _SHORTEST_SECONDS = 0.005  # a shorter window cannot tell a drum's pitch from a cymbal
 _LATENCY_SHARE = 1 / 3  # of a tight budget; the rest goes to cancelling the band
 _OWN_HIT_DB = 5.0  # over the predicted bleed; a drum that is never struck stays under 3 dB
-_HARDEST = 10.0  # times the predicted bleed is allowed for at a strength of 2
+HARDEST = 10.0  # times the predicted bleed is allowed for at a strength of 2
 
 
 def reserve(context: Context) -> float:
@@ -61,7 +61,7 @@ def fit(context: Context) -> Solution | None:
         decays=stacked("decay"),
         spills=stacked("spill"),
         ceilings=stacked("ceiling"),
-        strengths=np.where(strengths > 1, _HARDEST ** (strengths - 1), strengths),
+        strengths=np.where(strengths > 1, HARDEST ** (strengths - 1), strengths),
     )
     shares, track_of = np.eye(len(signals)), session.track_of
     for drum, (_, mix) in fits.items():

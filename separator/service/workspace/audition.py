@@ -20,11 +20,11 @@ from separator.audio.takes.reader import TakeRecording, open_take
 from separator.audio.takes.timeline import Take
 from separator.errors import Cancelled, InputError
 from separator.model.storage import load_model
+from separator.pipeline import fit_recording
 from separator.report.passages import read_stems
 from separator.report.record import MODEL_NAME, TakeRecord
 from separator.service.contents import faults, lies_in
 from separator.service.job import explained, take_record
-from separator.service.roles import fit_with_roles
 from separator.service.settings import Output
 from separator.service.stems import plan_stems
 from separator.service.workspace.choices import Choices, Recipe
@@ -56,7 +56,7 @@ def _written(record: TakeRecord, folder: Path, start: int, stop: int) -> np.ndar
 
 
 def _fit(take: Take, recording: TakeRecording, recipe: Recipe, progress: Callable[[float], None]) -> Fit:
-    fitted = fit_with_roles(recording, recipe.options, recipe.roles, progress)
+    fitted = fit_recording(recording, recipe.options, progress)
     stems = plan_stems(fitted.model, recording, Output())
     return Fit(recipe, take_record(take, recording, fitted.diagnostics, stems), fitted.model)
 

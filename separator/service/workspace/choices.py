@@ -1,6 +1,6 @@
 """What the user has chosen for one take, and how each control changes that."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, cast
 
@@ -8,9 +8,9 @@ import msgspec
 
 from separator.audio.recording import Track
 from separator.errors import UsageError
-from separator.options import TRACK_METHOD, Method, Options
+from separator.options import TRACK_METHOD, Method, Options, TrackRole
 from separator.report.record import TakeRecord
-from separator.service.settings import FitRequest, Format, Names, Output, TrackRole
+from separator.service.settings import Format, Names, Output
 
 Treatment = Literal["auto", "clean", "leave"]
 
@@ -20,16 +20,11 @@ class Recipe:
     """All that decides a take's sound. Channels count from 0."""
 
     options: Options = field(default_factory=Options)
-    roles: Mapping[int, TrackRole] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        """Refuse roles that the options rule out, as the command line does."""
-        FitRequest(replace(self.options, channels=None), roles=[("", role) for role in self.roles.values()])
 
     def treatment(self, channel: int) -> Treatment:
         if channel in self.options.leave:
             return "leave"
-        return "clean" if channel in self.options.singled_out else "auto"
+        return "clean" if channel in (*self.options.clean, *self.options.strengths) else "auto"
 
     def strength(self, channel: int) -> float:
         """That of the channel if it is cleaned at all."""
@@ -46,7 +41,7 @@ class Choices:
     @classmethod
     def of(cls, record: TakeRecord) -> "Choices":
         """Those with which a take was written, by the app or by the command line."""
-        stored = {"options": record.options, "roles": record.options.get("roles", {})}
+        stored = {"options": record.options}
         output = Output(
             format=cast(Format, record.output_format),
             names=record.options.get("names", "numbered"),
@@ -106,7 +101,7 @@ def _grouped(options: Options, own: set[int], partner: set[int], tracks: Sequenc
 
 
 def _track_edited(recipe: Recipe, edit: Edit, own: set[int], tracks: Sequence[Track]) -> Recipe:
-    options, roles = recipe.options, dict(recipe.roles)
+    options, roles = recipe.options, dict(recipe.options.roles)
     if edit.role:
         roles = {channel: role for channel, role in roles.items() if channel not in own}
         roles |= {} if edit.role == "auto" else dict.fromkeys(own, edit.role)
@@ -114,7 +109,7 @@ def _track_edited(recipe: Recipe, edit: Edit, own: set[int], tracks: Sequence[Tr
         options = _treated(options, own, edit)
     if edit.partner is not None:
         options = _grouped(options, own, _channels(tracks, edit.partner), tracks)
-    return Recipe(options, dict(sorted(roles.items())))
+    return Recipe(replace(options, roles=dict(sorted(roles.items()))))
 
 
 def edited(choices: Choices, edit: Edit, tracks: Sequence[Track]) -> Choices:

@@ -43,13 +43,13 @@ def _by_value(values: Mapping[int, Value], tracks: Sequence[Track]) -> list[tupl
 def fit_request(recipe: Recipe, tracks: Sequence[Track]) -> FitRequest:
     options = recipe.options
     return FitRequest(
-        replace(options, channels=None, groups=(), leave=(), clean=(), strengths={}),
+        replace(options, channels=None, groups=(), leave=(), clean=(), strengths={}, roles={}),
         channels=_listed(options.channels, tracks) if options.channels else None,
         groups=[_listed(group, tracks) for group in options.groups],
         leave=[_listed(options.leave, tracks)] if options.leave else [],
         clean=[_listed(options.clean, tracks)] if options.clean else [],
         strengths=_by_value(options.strengths, tracks),
-        roles=_by_value(recipe.roles, tracks),
+        roles=_by_value(options.roles, tracks),
     )
 
 

@@ -36,9 +36,9 @@ def _at_strengths(stage: Stage, fitted: np.ndarray, wanted: np.ndarray) -> Stage
     harder = np.maximum(wanted, 1) - np.maximum(fitted, 1)
     if isinstance(stage, Drums):
         rows = [int(np.argmax(stage.tracks == drum)) for drum in stage.drums]
-        strengths = stage.strengths * (parts * drums._HARDEST**harder)[rows]
+        strengths = stage.strengths * (parts * drums.HARDEST**harder)[rows]
         return replace(stage, strengths=strengths.astype(np.float32))
-    return stage.softened(parts * np.sqrt(bleed._HARDEST**harder) if isinstance(stage, Duck) else parts)
+    return stage.softened(parts * np.sqrt(bleed.HARDEST**harder) if isinstance(stage, Duck) else parts)
 
 
 def _apart_from_tracks(recipe: Recipe) -> Recipe:
