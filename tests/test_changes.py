@@ -185,3 +185,14 @@ def test_a_damaged_timeline_is_refused(tmp_path, damage):
     np.savez(path, header=json.dumps(header), **arrays)
     with pytest.raises(InputError, match="damaged"):
         separator.load_model(path)
+
+
+def test_a_change_is_marked_in_the_report_and_the_project(tmp_path):
+    sf.write(tmp_path / "take.wav", recorded(with_gain(close(), 1, 1 + 2 * AFTER)).T, RATE, "FLOAT")
+    assert run("separate", tmp_path / "take.wav", "-o", tmp_path / "out").exit_code == 0
+    page, project = (
+        (tmp_path / "out" / "take" / name).read_text("utf-8") for name in ("report.html", "take.rpp")
+    )
+    ((_, _, seconds, text),) = (line.split(None, 3) for line in project.splitlines() if "MARKER" in line)
+    assert float(seconds) == pytest.approx(AT, abs=0.3)
+    assert "The gain of Track 2 rose" in text and "The gain of Track 2 rose" in page

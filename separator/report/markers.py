@@ -6,7 +6,7 @@ from separator.report.record import TakeRecord
 
 
 def markers(record: TakeRecord, take: Take | None) -> list[Marker]:
-    """The recorder's own markers, if the take's files are at hand, in order."""
-    return sorted(
-        marker for marker in (take.metadata.markers if take else ()) if marker.position <= record.samples
-    )
+    """In order, the changes that were found and, if the take is at hand, the recorder's own markers."""
+    changes = [Marker(round(c.seconds * record.rate), label=c.text) for c in record.diagnostics.changes]
+    own = take.metadata.markers if take else ()
+    return sorted(marker for marker in (*own, *changes) if marker.position <= record.samples)
