@@ -20,6 +20,8 @@ from recorders import RATE, mixture, record_in, run, saved, snapshot, stems_in, 
 
 from separator.evaluation.material import built_in
 from separator.evaluation.metrics import evaluate
+from separator.evaluation.scenes import close_mic_scene
+from separator.evaluation.synthesis import talkers
 from separator.service.publishing import locked
 
 STORED = Path(__file__).parent / "stored" / "v1"
@@ -314,3 +316,14 @@ def test_the_browser_gets_an_address_that_works_once_a_folder_is_shown_and_ctrl_
         app.process.send_signal(signal.SIGINT)
         assert "Traceback" not in app.process.communicate()[1]
         assert app.process.returncode == 130
+
+
+def test_a_take_with_a_change_is_heard_on_both_sides_of_it_as_it_will_be_written(app, tmp_path, out):
+    tracks = close_mic_scene(talkers(3, 20, RATE), RATE).with_noise("white", 55).mixture
+    tracks[1, 10 * RATE :] *= 3
+    take = app.open(wav(tmp_path / "knob.wav", tracks, bits=32))["knob"]
+    app.settled(take)
+    heard = app.hear(take, 20 * RATE)
+    app.write(take)
+    assert [change["kind"] for change in record_in(out / "knob")["diagnostics"]["changes"]] == ["gain"]
+    np.testing.assert_allclose(heard, stems_in(out / "knob"), atol=1e-4)

@@ -28,9 +28,9 @@ _EXPLANATIONS = {
         "keep the sources still, and near the microphones",
     ),
     "unsteady": (
-        "too much is taken from it at some moments and too little at others, as under automatic gain",
-        "record with automatic gain and compression off, or try --strength 0.5 on this track",
-        "record with automatic gain off, and keep the sources still",
+        "at times too much is taken from it and at times too little, as with movement or automatic gain",
+        "try --strength 0.5 on this track, and record with any automatic gain off",
+        "keep the sources still, and record with any automatic gain off",
     ),
     "unmiked": (
         "it shares a sound with other stems, most likely one that has no microphone of its own",

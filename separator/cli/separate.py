@@ -39,7 +39,10 @@ def separate(
         ),
     ] = "auto",
     sources: Annotated[
-        int | None, typer.Option(metavar="N", help="Number of stems. By default, estimated.")
+        int | None,
+        typer.Option(
+            metavar="N", help="Number of stems, even more than the channels. By default, estimated."
+        ),
     ] = None,
     contrast: Annotated[
         ContrastName | None,

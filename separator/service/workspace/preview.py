@@ -30,19 +30,33 @@ class Preview:
         audio = self._recording.read(min(start, samples), min(stop, samples))
         return np.pad(audio, [(0, 0), (0, stop - start - audio.shape[1])])
 
-    def read(self, start: int, stop: int) -> np.ndarray:
-        """(outputs, stop - start). Any thread may call it."""
+    def _run_up(self, start: int) -> int:
+        return max(0, start - round(_RUN_UP_SECONDS * self._recording.rate))
+
+    def _along_timeline(self, start: int, stop: int) -> np.ndarray:
+        """A stream does not follow the changes of a take, so each passage is rendered by itself."""
+        first = self._run_up(start)
+        audio = self._recording.read(first, min(stop + self._model.stream().latency, self._recording.samples))
+        return self._model.transform(audio, first)[:, start - first : stop - first]
+
+    def _streamed(self, start: int, stop: int) -> np.ndarray:
         with self._lock:
             stream = self._streams.pop(start, None)
         if stream:
             audio = self._padded(start + stream.latency, stop + stream.latency)
         else:
-            first = max(0, start - round(_RUN_UP_SECONDS * self._recording.rate))
+            first = self._run_up(start)
             stream = self._model.stream(first)
             audio = self._padded(first, stop + stream.latency)
-        stems = _THREADS.submit(stream.process, audio).result()[:, start - stop :].copy()
+        stems = stream.process(audio)[:, start - stop :].copy()
         with self._lock:
             self._streams = dict([*self._streams.items(), (stop, stream)][-_MOST_STREAMS:])
+        return stems
+
+    def read(self, start: int, stop: int) -> np.ndarray:
+        """(outputs, stop - start). Any thread may call it."""
+        render = self._along_timeline if self._model.timeline else self._streamed
+        stems = _THREADS.submit(render, start, stop).result()
         if self._spared:
             stems[self._spared] = self._recording.read(start, stop)[
                 [self._model.mics[r] for r in self._spared]

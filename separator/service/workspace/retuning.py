@@ -56,8 +56,13 @@ def retuned(fit: Fit, recipe: Recipe) -> Retuned | None:
     moved = (fitted != wanted) | [fit.recipe.treatment(mic) != recipe.treatment(mic) for mic in model.mics]
     idle = (fitted == 0) | [quality.verdict == "unchanged" for quality in fit.record.diagnostics.quality]
     scales = np.where(idle, 1, fitted), np.where(idle, 1, wanted)
+
+    def tuned(stages: tuple[Stage, ...]) -> tuple[Stage, ...]:
+        return tuple(_at_strengths(stage, *scales) for stage in stages)
+
+    timeline = model.timeline and replace(model.timeline, parts=tuple(map(tuned, model.timeline.parts)))
     return Retuned(
-        replace(model, stages=tuple(_at_strengths(stage, *scales) for stage in model.stages)),
+        replace(model, stages=tuned(model.stages), timeline=timeline),
         spared=tuple(np.flatnonzero(wanted == 0).tolist()),
         moved=int(moved.sum()),
         missed=int((moved & idle & (wanted > 0)).sum()),
