@@ -14,7 +14,6 @@ from separator.audio.takes.grouping import Group, group_lanes
 from separator.audio.takes.joining import first_part, join_cut_files
 from separator.audio.takes.kinds import is_audio, is_sidecar, starts_as_audio, why_passed_over
 from separator.audio.takes.names import REAPER_STAMP, fold, listed, natural, split_channel, take_title
-from separator.audio.takes.recorders import regrouped
 from separator.audio.takes.timeline import Lane, Take, absolute, merged
 from separator.options import Sync
 
@@ -156,7 +155,9 @@ def _takes_among(paths: Sequence[Path], below: PurePosixPath, rules: _Rules, *, 
     grouping = rules.grouping
     groups = _groups(files, grouping) if files else []
     groups = [_as_typed(group, paths) for group in groups] if named else groups
-    if grouping != "file":
+    if grouping != "file" and rules.sync != "off" and sum(len(group.lanes) for group in groups) > 1:
+        from separator.audio.takes.recorders import regrouped
+
         groups = regrouped(groups, rules.sync, as_one=grouping == "folder")
     takes = [
         Take(

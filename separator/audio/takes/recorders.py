@@ -144,8 +144,6 @@ def regrouped(groups: Sequence[Group], sync: Sync, *, as_one: bool) -> list[Grou
     ``as_one`` keeps the lanes of a single group together, whatever they heard.
     """
     lanes = [lane for group in groups for lane in group.lanes]
-    if sync == "off" or len(lanes) < 2:
-        return list(groups)
     heard, others, failed = _listen(tuple(tuple(group.lanes) for group in groups), sync)
     events, notes = [list(chain(*heard))] if as_one and heard else list(map(list, heard)), list[str]()
     kept, first = [], 0
