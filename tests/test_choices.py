@@ -55,7 +55,7 @@ def test_any_choices_are_those_that_their_command_asks_for(edits):
         )
     assert result.exit_code == 0, result.output
     _, request, output, _ = session.call_args.args
-    assert Choices(Recipe(request.options_for(TRACKS), request.roles_for(TRACKS)), output) == choices
+    assert Choices(Recipe(request.options_for(TRACKS)), output) == choices
 
 
 def fit(recording, **options):

@@ -201,7 +201,7 @@ def measure_errors(mics: Excerpt, stems: Excerpt, sharing: Sequence[Sequence[int
     masking, leak = np.maximum(*shown) + np.minimum(*hidden), leaks.sum(axis=1).clip(0)
     leak += np.minimum(_bursts(level, power(removed)), _MOST_BURSTS * (masking + leak))
     unmiked = np.maximum(_unmiked(level, compared) - leak - masking, 0)
-    unsteady = np.maximum(_unsteady(kept, removed, level) - leak, 0)
+    unsteady = np.maximum(_unsteady(kept, removed, level) - leak - masking, 0)
     whole = level.sum(axis=(0, 2), dtype=float) + _TINY
     return [
         Errors(*terms)
