@@ -7,7 +7,7 @@ import numpy as np
 
 from separator.analysis.verdicts import verdict_of
 from separator.audio.excerpt import Excerpt
-from separator.audio.recording import Recording, Track, channel_count, common_span
+from separator.audio.recording import RecordingView, channel_count, common_span
 from separator.diagnostics import StemQuality
 from separator.dsp.bands import blur
 from separator.dsp.stft import Framing, power, window_near
@@ -20,37 +20,28 @@ _SAME_WAVE = 0.75  # the squared correlation from which two stems are one sound,
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
+class Part(RecordingView):
     """Some samples of a recording, as they would be with the gains that it ends with."""
 
-    whole: Recording
     ramps: Sequence[Ramp]
     start: int
     stop: int
-
-    @property
-    def rate(self) -> int:
-        return self.whole.rate
 
     @property
     def samples(self) -> int:
         return self.stop - self.start
 
     @property
-    def tracks(self) -> tuple[Track, ...]:
-        return self.whole.tracks
-
-    @property
     def common(self) -> slice:
-        span = common_span(self.whole)
+        span = common_span(self.original)
         start, stop = max(span.start, self.start), min(span.stop, self.stop)
         return slice(start - self.start, stop - self.start) if start < stop else slice(0, self.samples)
 
     def read(self, start: int, stop: int) -> np.ndarray:
-        audio = self.whole.read(first := self.start + start, self.start + stop)
+        audio = self.original.read(first := self.start + start, self.start + stop)
         if not self.ramps:
             return audio
-        return audio / gain_curves(self.ramps, channel_count(self.whole), first, first + audio.shape[1])
+        return audio / gain_curves(self.ramps, channel_count(self.original), first, first + audio.shape[1])
 
 
 def timbres(stems: Excerpt) -> np.ndarray:

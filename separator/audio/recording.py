@@ -105,8 +105,8 @@ class ArrayRecording:
         return self.audio[:, start:stop].astype(np.float32, copy=False)
 
 
-@dataclass(frozen=True)
-class _View:
+@dataclass(frozen=True, eq=False)
+class RecordingView:
     """Another recording, but for what a subclass changes."""
 
     original: Recording
@@ -129,7 +129,7 @@ class _View:
 
 
 @dataclass(frozen=True)
-class ScaledRecording(_View):
+class ScaledRecording(RecordingView):
     """Another recording at a gain."""
 
     gain: float
@@ -139,7 +139,7 @@ class ScaledRecording(_View):
 
 
 @dataclass(frozen=True)
-class CroppedRecording(_View):
+class CroppedRecording(RecordingView):
     """Some samples of another recording."""
 
     span: slice
@@ -157,7 +157,7 @@ class CroppedRecording(_View):
 
 
 @dataclass(frozen=True)
-class DelayedRecording(_View):
+class DelayedRecording(RecordingView):
     """Another recording with each channel so many samples later."""
 
     delays: tuple[int, ...]

@@ -86,7 +86,7 @@ def start_of(
     kept = options.singled_out
     statuses = tuple(ChannelStatus("live") if c in kept else found for c, found in enumerate(screened))
     used = live_channels(statuses, options)
-    take = recording.whole if isinstance(recording, Part) else recording
+    take = recording.original if isinstance(recording, Part) else recording
     context = Context(
         recording=scaled,
         options=options,

@@ -1,6 +1,6 @@
 """Fitting clocks to measured lags: a line, steps at given times, and as much curvature as the data bear out.
 
-The curve is a penalised linear spline (Eilers and Marx, 1996). Its stiffness is chosen by cross-validation on
+The curve is a penalised linear spline. Its stiffness is chosen by cross-validation on
 whole stretches of time, since a swaying talker makes the errors of neighbouring blocks alike.
 """
 
