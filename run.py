@@ -23,13 +23,20 @@ def succeeds(*command: object) -> bool:
     return not subprocess.call(list(map(str, command)), stdin=subprocess.DEVNULL, stdout=sys.stderr, cwd=ROOT)
 
 
+def is_stale() -> bool:
+    """Whether the environment was made by another release of Python, whose libraries this one cannot use."""
+    settings = VENV / "pyvenv.cfg"
+    release = f"version = {sys.version_info.major}.{sys.version_info.minor}."
+    return settings.exists() and release not in settings.read_text(errors="replace")
+
+
 def set_up(requirement: str, stamp: Path) -> None:
     """Install ``requirement``, unless that was done for this folder and these dependencies."""
     state = hashlib.sha256(os.fsencode(ROOT) + (ROOT / "pyproject.toml").read_bytes()).hexdigest()
     if PYTHON.exists() and stamp.exists() and stamp.read_text() == state:
         return
     print(f"Installing separator and its libraries in {VENV}. This takes a minute, once.", file=sys.stderr)
-    if not succeeds(sys.executable, "-m", "venv", VENV):
+    if not succeeds(sys.executable, "-m", "venv", *["--clear"] * is_stale(), VENV):
         sys.exit(f"error: could not make {VENV}. On Debian and Ubuntu, install python3-venv first.")
     if not succeeds(PYTHON, "-m", "pip", "install", "-q", "--disable-pip-version-check", "-e", requirement):
         sys.exit("error: pip could not install the libraries; its message is above.")
@@ -37,8 +44,8 @@ def set_up(requirement: str, stamp: Path) -> None:
 
 
 def main(arguments: list) -> None:
-    if sys.version_info < (3, 11):  # noqa: UP036
-        sys.exit(f"error: separator needs Python 3.11 or later, and this is {sys.version.split()[0]}.")
+    if sys.version_info < (3, 15):  # noqa: UP036
+        sys.exit(f"error: separator needs Python 3.15 or later, and this is {sys.version.split()[0]}.")
     if arguments[:1] == ["test"]:
         set_up(".[test]", VENV / "test.stamp")
         os.chdir(ROOT)

@@ -31,7 +31,7 @@ def rows(args: argparse.Namespace) -> Iterator[tuple[str, list[Scene]]]:
 def peer_score(name: str, scenes: list[Scene]) -> str:
     try:
         return f"{np.mean([score(PEERS[name](s.mixture, s.rate, len(s.dry)), s) for s in scenes]):.1f}"
-    except (np.linalg.LinAlgError, ValueError):  # a singular matrix, or NaN in its output
+    except np.linalg.LinAlgError, ValueError:  # a singular matrix, or NaN in its output
         return "failed"
 
 

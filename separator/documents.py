@@ -6,14 +6,12 @@ refuses the lone surrogates by which Python holds a file name that is not Unicod
 
 import json
 import math
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 import msgspec.inspect as types
 
 from separator.errors import InputError
-
-Kind = TypeVar("Kind")
 
 
 def to_builtins(value: object) -> Any:
@@ -22,7 +20,7 @@ def to_builtins(value: object) -> Any:
     return json.loads(json.dumps(builtins), parse_constant=lambda _: None)
 
 
-def from_builtins(value: object, kind: type[Kind]) -> Kind:
+def from_builtins[Kind](value: object, kind: type[Kind]) -> Kind:
     """``value`` as the annotated type ``kind``. Raises ValueError, which names the field at fault."""
     return msgspec.convert(_restore_nan(value, types.type_info(kind)), kind)
 

@@ -103,7 +103,7 @@ def _in_order(solution: Solution, stems: Excerpt) -> tuple[Solution, Excerpt, np
     """Stems in the order of their mics; of two from one mic, first the one that the mic hears more of."""
     same = np.eye(len(solution.mics), dtype=np.float32)
     shares = same if solution.shares is None else solution.shares
-    order = np.lexsort((-shares.max(axis=1), solution.mics))
+    order = np.lexsort((-shares.max(axis=1), np.array(solution.mics)))
     ordered = replace(
         solution,
         stages=reordered(solution.stages or (Matrix(same),), order),

@@ -146,7 +146,7 @@ def test_resampling_keeps_the_whole_audible_band_and_does_not_depend_on_how_a_ta
         wav(tmp_path / f"{name}.wav", audio, rate=rate, bits=32)
     with open_take(find_takes([tmp_path])[0]) as take:
         whole, edges = take.read(0, take.samples), [0, 1, 44_101, 200_003, take.samples]
-        np.testing.assert_array_equal(np.hstack([*map(take.read, edges, edges[1:])]), whole)
+        np.testing.assert_array_equal(np.hstack([*map(take.read, edges, edges[1:], strict=False)]), whole)
     tone = np.exp(-2j * np.pi * 19_000 * (1 + 200e-6) * np.arange(rate) / rate)
     assert 2 * abs(whole[1, 5 * rate : 6 * rate] @ tone) / rate == pytest.approx(0.05, rel=0.002)
 

@@ -46,7 +46,7 @@ def holds(new, old):
     if isinstance(old, dict):
         return all(key in new and holds(new[key], old[key]) for key in old)
     if isinstance(old, list):
-        return len(new) == len(old) and all(map(holds, new, old))
+        return len(new) == len(old) and all(map(holds, new, old, strict=True))
     return new == old
 
 

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
-from typing import TypeVar
 
 import numpy as np
 
@@ -26,8 +25,7 @@ from separator.methods.changes.moves import (
 )
 from separator.methods.changes.probes import STEPS, Pair, Probes, pairs_of, probes_of
 from separator.model.timeline import Ramp
-
-Move = TypeVar("Move", CloseMove, SharedMove)
+lazy from separator.analysis.census import TURNS, hear
 
 _WINDOW_SECONDS, _TOP_HZ = 0.064, 6000  # a window far longer than the flight from one mic to another
 _CLIP_WINDOWS = 3.5  # that are read for each probe
@@ -155,7 +153,7 @@ class Watch:
             on_its_own_mic(turn, self._steady.seconds, self._steady.levels.mean(axis=2)) for turn in turns
         ]
 
-    def _moves(
+    def _moves[Move: (CloseMove, SharedMove)](
         self,
         search: Callable[[Probes, list[Pair]], Iterator[Move]],
         is_real: Callable[[Move], bool] = lambda _: True,
@@ -199,8 +197,6 @@ class Watch:
         """Whether the same sources may sound before as after, but from other places."""
         if move.spares_a_pair:
             return True
-        from separator.analysis.census import TURNS, hear
-
         rate, samples = self._recording.rate, self._recording.samples
         start, stop = min(move.between) - _CLEAR_SECONDS, max(move.between) + _CLEAR_SECONDS
         edges = (rate * np.array([start - _SIDE_SECONDS, start, stop, stop + _SIDE_SECONDS])).astype(int)

@@ -12,6 +12,7 @@ from separator.audio.excerpt import Excerpt
 from separator.audio.recording import Track
 from separator.methods.bleed.closeness import closeness_db
 from separator.options import TRACK_METHOD, Options
+lazy from separator.analysis.census import TURNS, hear
 
 _DELAYS = 0.002  # imaginary coherence between channels that no matrix gives
 _SURE_DB = 14.0  # a margin of closeness that a hall's resonances cannot give to shared mics
@@ -72,8 +73,6 @@ def _is_a_conversation(excerpt: Excerpt) -> bool:
     """Whether what looks like a finished mix is talkers who take turns around a coincident pair."""
     if (mixture_kind(excerpt).echo or 0) < _ROOM_ECHO:
         return False
-    from separator.analysis.census import TURNS, hear
-
     census = hear(excerpt).census
     return census.sure > excerpt.channels and census.overlap < TURNS and not census.walking.any()
 

@@ -37,7 +37,7 @@ class Links:
     likeness: np.ndarray
 
     @classmethod
-    def of(cls, excerpt: Excerpt, frames: int = 1400) -> "Links":
+    def of(cls, excerpt: Excerpt, frames: int = 1400) -> Links:
         """Measured on at most so many ``frames``, spread evenly."""
         window = window_near(_WINDOW_SECONDS * excerpt.rate, limit=excerpt.audio.shape[1] / 4)
         framing, bins = Framing(window, window), min(_TOP_HZ * window // excerpt.rate, window // 2)

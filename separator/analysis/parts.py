@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+lazy from scipy.optimize import linear_sum_assignment
 
 from separator.analysis.verdicts import verdict_of
 from separator.audio.excerpt import Excerpt
@@ -60,8 +61,6 @@ def same_sources(stems: Excerpt, voices: np.ndarray, continued: Excerpt) -> np.n
     ``voices`` are the sources' `timbres`. ``continued`` is what the other part's filters make of this part,
     which is right for the sources that have not moved.
     """
-    from scipy.optimize import linear_sum_assignment
-
     sizes = [np.vecdot(x.audio, x.audio).astype(float) + 1e-30 for x in (continued, stems)]
     waves = np.square(continued.audio @ stems.audio.T, dtype=float) / np.outer(*sizes)
     likeness = voices @ timbres(stems).T + 2 * (waves - _SAME_WAVE).clip(0) / (1 - _SAME_WAVE)

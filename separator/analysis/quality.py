@@ -7,6 +7,7 @@ does. See docs/methods/quality.md.
 
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass
+from itertools import pairwise, starmap
 
 import numpy as np
 
@@ -119,7 +120,7 @@ def _coherent_leaks(stems: np.ndarray, level: np.ndarray, quiet: np.ndarray) -> 
         return np.clip(shared / (possible + _TINY) * heard, -heard[:, None], heard[:, None])
 
     edges = band_edges(stems.shape[2], 12, 0.3).tolist()
-    return np.sum(thread_map(measure, map(slice, edges, edges[1:])), axis=0)
+    return np.sum(thread_map(measure, starmap(slice, pairwise(edges))), axis=0)
 
 
 def _unmiked(level: np.ndarray, compared: np.ndarray) -> np.ndarray:

@@ -72,7 +72,7 @@ class Session:
             "unowned": np.compress(~owned, channels).tolist(),
         }
 
-    def with_track(self, index: int, **changes: Any) -> "Session":
+    def with_track(self, index: int, **changes: Any) -> Session:
         tracks = list(self.tracks)
         tracks[index] = replace(tracks[index], **changes)
         return Session(tuple(tracks))

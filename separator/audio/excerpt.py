@@ -4,15 +4,13 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import wraps
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from separator.dsp.levels import variances
 from separator.dsp.stft import Framing
 from separator.dsp.threads import spans, thread_map
-
-Finding = TypeVar("Finding")
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,16 +52,16 @@ class Excerpt:
         shifts = np.subtract(self.starts, (0, *self.joins))
         return samples + shifts[np.searchsorted(self.joins, samples, side="right")]
 
-    def with_audio(self, audio: np.ndarray) -> "Excerpt":
+    def with_audio(self, audio: np.ndarray) -> Excerpt:
         """The same stretches of other signals."""
         return Excerpt(np.ascontiguousarray(audio, dtype=np.float32), self.rate, self.joins, self.starts)
 
-    def repaired_as(self, audio: np.ndarray) -> "Excerpt":
+    def repaired_as(self, audio: np.ndarray) -> Excerpt:
         """The same signals with a fault taken out."""
         removed = variances(self.audio, less=audio) + (self.removed or 0)
         return replace(self.with_audio(audio), removed=tuple(removed.tolist()))
 
-    def select(self, channels: Sequence[int]) -> "Excerpt":
+    def select(self, channels: Sequence[int]) -> Excerpt:
         """Some of the channels, in the order given."""
         if list(channels) == list(range(self.channels)):
             return self
@@ -74,7 +72,7 @@ class Excerpt:
         )
         return chosen
 
-    def followed_by(self, stretches: Sequence[np.ndarray], starts: Sequence[int]) -> "Excerpt":
+    def followed_by(self, stretches: Sequence[np.ndarray], starts: Sequence[int]) -> Excerpt:
         """With more stretches, which begin at ``starts`` in the take."""
         if not stretches:
             return self
@@ -113,7 +111,7 @@ class Excerpt:
         return spectra
 
 
-def once_per_excerpt(analyse: Callable[[Excerpt], Finding]) -> Callable[[Excerpt], Finding]:
+def once_per_excerpt[Finding](analyse: Callable[[Excerpt], Finding]) -> Callable[[Excerpt], Finding]:
     """Make an analysis run once for the same audio, however many steps ask for it.
 
     The result lives as long as the excerpt. Two selections of the same channels share it.

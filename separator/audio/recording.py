@@ -70,7 +70,7 @@ class ArrayRecording:
     names: tuple[str, ...] = ()  # one for each channel, if any; two neighbours of one name are a stereo track
 
     @classmethod
-    def of(cls, x: ArrayLike, rate: int, names: Sequence[str] = ()) -> "ArrayRecording":
+    def of(cls, x: ArrayLike, rate: int, names: Sequence[str] = ()) -> ArrayRecording:
         """A caller's array, checked. Raises `InputError` if it is not audio within the limits."""
         audio = np.atleast_2d(x)
         if audio.ndim != 2 or audio.dtype.kind not in "fi":

@@ -8,6 +8,9 @@ import typer
 from separator.cli import flags
 from separator.errors import UsageError
 from separator.service.settings import Output
+lazy from separator.cli.pipe import separate_pipe
+lazy from separator.cli.session import run_session
+lazy from separator.service.planning import open_model
 
 _STDIN = Path("-")
 
@@ -34,8 +37,6 @@ def apply(
 
     With - as the PATH, it reads WAV from stdin and writes the stems to stdout as the audio arrives.
     """
-    from separator.service.planning import open_model
-
     saved = open_model(model)
     output = Output(format=stem_format, names=names, keep_bleed=keep_bleed, report=not no_report, force=force)
     if _STDIN in paths:
@@ -49,12 +50,8 @@ def apply(
             or scheduler is not None
         ):
             raise UsageError("with - the stems go to stdout as float WAV, so give no other path or option")
-        from separator.cli.pipe import separate_pipe
-
         separate_pipe(saved.model)
         return
-    from separator.cli.session import run_session
-
     run_session(
         paths,
         saved,

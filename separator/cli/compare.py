@@ -8,17 +8,21 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
+lazy from rich.progress import Progress
 
 from separator.cli.console import console, printable, say
 from separator.cli.flags import named_path
 from separator.cli.tables import print_table
 from separator.errors import UsageError
+lazy from separator.evaluation.comparing import StudyRequest
+lazy from separator.evaluation.noise import NOISE_KINDS
+lazy from separator.report.comparison import PAGE_NAME
+lazy from separator.report.comparison.tables import main_tables
+lazy from separator.service.comparison import compare_into
 
 
 @contextmanager
 def _progress() -> Iterator[Callable[[int], None]]:
-    from rich.progress import Progress
-
     with Progress(console=console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as bar:
         task = bar.add_task("Running trials", total=None)
         yield lambda total: bar.update(task, total=total, advance=1)
@@ -26,8 +30,6 @@ def _progress() -> Iterator[Callable[[int], None]]:
 
 def _noises(values: list[str]) -> list[str | Path]:
     """Kinds and files. A value is one file if that exists, whatever its name holds, and else a list."""
-    from separator.evaluation.noise import NOISE_KINDS
-
     words, found = {*NOISE_KINDS, "none", "clean"}, list[str | Path]()
     for value in values:
         if not value.strip():
@@ -110,11 +112,6 @@ def compare(
     Mixes built-in or your own dry sources, adds each noise, and says which contrast unmixes best. On a real
     recording, which has no truth, it compares leftover dependence and how far noise moves each contrast.
     """
-    from separator.evaluation.comparing import StudyRequest
-    from separator.report.comparison import PAGE_NAME
-    from separator.report.comparison.tables import main_tables
-    from separator.service.comparison import compare_into
-
     request = StudyRequest(
         paths=tuple(paths or ()),
         dry=dry,

@@ -3,21 +3,19 @@
 import json
 from pathlib import Path
 from statistics import fmean
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from separator.cli.console import say
 from separator.cli.flags import named_path
 from separator.cli.tables import print_table
-
-if TYPE_CHECKING:
-    from separator.evaluation.inputs import Evaluation
+lazy from separator.evaluation.inputs import Evaluation, evaluate_files
 
 _RATIOS = {"sdr_db": "SDR", "si_sdr_db": "SI-SDR", "sir_db": "SIR"}
 
 
-def _plain(result: "Evaluation") -> dict[str, Any]:
+def _plain(result: Evaluation) -> dict[str, Any]:
     matches = result.scores.stems
     rows: list[dict[str, Any]] = [
         {"source": source, "stem": result.stems[stem]}
@@ -52,8 +50,6 @@ def evaluate(
 
     Matches each source to a stem, whatever their names and order, and prints SDR, SI-SDR and SIR in dB.
     """
-    from separator.evaluation.inputs import evaluate_files
-
     result = evaluate_files(stems, truth, taps=taps)
     plain = _plain(result)
     for warning in result.warnings:

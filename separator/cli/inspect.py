@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
@@ -12,10 +12,12 @@ from separator.cli.console import printable, say
 from separator.cli.progress import ProgressBar
 from separator.cli.tables import print_table
 from separator.errors import InputError
-
-if TYPE_CHECKING:
-    from separator.analysis.relations import Sharing
-    from separator.service.inspection import Inspection
+lazy from separator.analysis.relations import Sharing
+lazy from separator.audio.takes.alignments import Alignments
+lazy from separator.audio.takes.clock_facts import recorder_facts
+lazy from separator.audio.takes.finding import find_takes
+lazy from separator.audio.takes.reader import open_take
+lazy from separator.service.inspection import Inspection, inspect_recording
 
 _WIDEST_MATRIX = 10  # channels; of more, only each one's closest is shown
 
@@ -24,11 +26,11 @@ def _numbers(channels: Iterable[int]) -> str:
     return ",".join(map(str, channels))
 
 
-def _shared(found: "Sharing") -> str:
+def _shared(found: Sharing) -> str:
     return "exact" if found.exact else f"{found.share:.0%}" if found.evident else "-"
 
 
-def _print_channels(found: "Inspection") -> None:
+def _print_channels(found: Inspection) -> None:
     rows = [
         (
             str(channel.number),
@@ -61,7 +63,7 @@ def _print_correlations(correlations: list[list[float]]) -> None:
     print_table(("Channel", "Closest to", "Correlation"), rows)
 
 
-def _print_findings(found: "Inspection") -> None:
+def _print_findings(found: Inspection) -> None:
     if found.groups:
         print("Scree: " + " ".join(f"{share:.1%}" for share in found.scree))
         groups = zip(found.groups, found.group_activity, strict=True)
@@ -100,12 +102,6 @@ def inspect(
     ] = False,
 ) -> None:
     """Show what is in recordings, and what `separate` would do with them."""
-    from separator.audio.takes.alignments import Alignments
-    from separator.audio.takes.clock_facts import recorder_facts
-    from separator.audio.takes.finding import find_takes
-    from separator.audio.takes.reader import open_take
-    from separator.service.inspection import inspect_recording
-
     entries: list[dict[str, Any]] = []
     with ProgressBar() as bar:
         listed = find_takes(paths, takes, sync, Alignments(bar.aligning))

@@ -1,18 +1,18 @@
 """A progress bar on stderr."""
 
 import sys
-from typing import TYPE_CHECKING, Self
+from typing import Self
+
+lazy from rich import progress
+lazy from rich.progress import Progress
 
 from separator.cli.console import console, printable
-
-if TYPE_CHECKING:
-    from rich.progress import Progress
 
 
 class ProgressBar:
     """It appears at the first update, and only on a terminal. It is gone once its ``with`` block ends."""
 
-    _bar: "Progress | None" = None
+    _bar: Progress | None = None
     _is_shown = False
 
     def __enter__(self) -> Self:
@@ -27,8 +27,6 @@ class ProgressBar:
     def update(self, text: str, done: float | None) -> None:
         """``done`` runs from 0 to 1, and None leaves it as it is."""
         if self._is_shown and not self._bar:
-            from rich import progress
-
             columns = (
                 progress.SpinnerColumn("line"),
                 progress.TextColumn("{task.description}", markup=False),

@@ -8,6 +8,7 @@ from separator.cli import flags
 from separator.errors import UsageError
 from separator.options import ContrastName, Method, Options, TrackRole
 from separator.service.settings import FitRequest, Output
+lazy from separator.cli.session import run_session
 
 
 def _strength(text: str) -> tuple[str | None, float]:
@@ -155,8 +156,6 @@ def separate(
         [_role(text) for text in role or ()],
     )
     output = Output(format=stem_format, names=names, keep_bleed=keep_bleed, report=not no_report, force=force)
-    from separator.cli.session import run_session
-
     run_session(
         paths,
         request,

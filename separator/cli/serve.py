@@ -10,6 +10,9 @@ from separator.cli import flags
 from separator.cli.console import say
 from separator.cli.progress import ProgressBar
 from separator.errors import InputError
+lazy from separator.app.server import run_app
+lazy from separator.service.workspace.library import Library
+lazy from separator.service.workspace.results import results_folder
 
 
 def serve(
@@ -38,10 +41,6 @@ def serve(
 
     The app can be reached from this machine only, at the address that it prints. Ctrl-C stops it.
     """
-    from separator.app.server import run_app
-    from separator.service.workspace.library import Library
-    from separator.service.workspace.results import results_folder
-
     gc.set_threshold(50_000)  # it runs for hours, so it looks for garbage more often than the other commands
     results = results_folder(path) if path and out == flags.DEFAULT_OUT else None
     with ProgressBar() as bar:

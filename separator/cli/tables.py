@@ -3,6 +3,8 @@
 import sys
 from collections.abc import Container, Sequence
 
+lazy from rich.table import Table
+
 from separator.cli.console import console, printable
 
 _UNBOUNDED = 10_000  # columns of a file or a pipe
@@ -15,8 +17,6 @@ def print_table(
 
     The rows whose indices are in ``failed`` are red.
     """
-    from rich.table import Table
-
     table = Table(box=None, pad_edge=False)
     for index, heading in enumerate(headings):
         is_figure = index >= names

@@ -9,14 +9,17 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
+lazy import tempfile
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+lazy import numba
+lazy from numba.core import caching, config, event
+lazy from numba.core.runtime import rtsys
 
 _listeners: list[Callable[[], None]] = []
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function on its first call, and keep the result on disk. It runs without the GIL."""
     return _compiler()(function)
 
@@ -38,19 +41,14 @@ def ensure_cache_folder() -> None:
     """
     places = (Path(__file__).parent, os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~"))  # noqa: PTH111
     if "NUMBA_CACHE_DIR" not in os.environ and not any(os.access(place, os.W_OK) for place in places):
-        import tempfile
-
         folder = tempfile.TemporaryDirectory(prefix="separator-")
         atexit.register(folder.cleanup)
         os.environ["NUMBA_CACHE_DIR"] = folder.name
 
 
 @cache
-def _compiler() -> Callable[[Function], Function]:
+def _compiler() -> Callable[[Callable[..., Any]], Any]:
     ensure_cache_folder()
-    import numba
-    from numba.core import caching, config, event
-    from numba.core.runtime import rtsys
 
     class QuickCache(caching.FunctionCache):
         """Loads machine code without setting up the compiler, which would import SciPy and take 0.25 s."""
@@ -60,7 +58,7 @@ def _compiler() -> Callable[[Function], Function]:
             with self._guard_against_spurious_io_errors():
                 return self._load_overload(sig, target_context)
 
-    def compiled(function: Function) -> Function:
+    def compiled(function: Callable[..., Any]) -> Any:
         dispatcher: Any = numba.njit(function, nogil=True, fastmath=True, error_model="numpy")
         dispatcher._cache = QuickCache(function)
         return dispatcher

@@ -9,21 +9,16 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 from threadpoolctl import ThreadpoolController
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 WORKER_NAME = "separator-maths"
 
 
 def cores() -> int:
     """The number of cores that this process may run on."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    return os.process_cpu_count() or 1
 
 
 @cache
@@ -42,7 +37,7 @@ def single_threaded_blas() -> AbstractContextManager[Any]:
     return _libraries().limit(limits=1)
 
 
-def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+def thread_map[Item, Result](function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """``[function(item) for item in items]`` on all cores. Nested calls run in the calling thread."""
     items = list(items)
     if len(items) < 2 or threading.current_thread().name.startswith(WORKER_NAME):
@@ -50,7 +45,7 @@ def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> lis
     return list(_pool(os.getpid()).map(function, items))
 
 
-def thread_starmap(function: Callable[..., Result], *columns: Iterable[Any]) -> list[Result]:
+def thread_starmap[Result](function: Callable[..., Result], *columns: Iterable[Any]) -> list[Result]:
     """`thread_map` of a function of several arguments, such as the same channel of two signals."""
     return thread_map(lambda arguments: function(*arguments), zip(*columns, strict=True))
 

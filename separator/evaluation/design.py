@@ -39,7 +39,7 @@ class Design:
     @classmethod
     def of(
         cls, contrasts: Sequence[str | Contrast], noises: Sequence[Noise], levels: Sequence[float]
-    ) -> "Design":
+    ) -> Design:
         found, sounds = tuple(map(find_contrast, contrasts)), tuple(dict.fromkeys(noises))
         if len(found) < 2 or len({contrast.name for contrast in found} - {DEFAULT}) < len(found):
             raise UsageError(f"a study needs two or more contrasts with different names, besides {DEFAULT}")

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import combinations, takewhile
 
 import numpy as np
+lazy from scipy.special import stdtrit
 
 CONFIDENCE = 0.95
 
@@ -18,8 +19,6 @@ class Interval:
 
 def interval(values: np.ndarray, confidence: float = CONFIDENCE) -> Interval:
     """Student's interval for the mean of two or more independent trials."""
-    from scipy.special import stdtrit
-
     mean = float(values.mean())
     half = float(stdtrit(len(values) - 1, (1 + confidence) / 2) * values.std(ddof=1) / np.sqrt(len(values)))
     return Interval(mean, mean - half, mean + half)

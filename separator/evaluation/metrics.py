@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
+lazy from scipy.optimize import linear_sum_assignment
 
 from separator.dsp.threads import single_threaded_blas, spans
 from separator.errors import InputError, UsageError
@@ -106,8 +107,6 @@ def evaluate(stems: ArrayLike, truth: ArrayLike, *, taps: int = TAPS) -> Scores:
 
 def evaluate_blocks(blocks: Iterable[np.ndarray], names: Sequence[object], *, taps: int = TAPS) -> Scores:
     """`evaluate` in bounded memory. Each block holds a row for each named true source, then the stems."""
-    from scipy.optimize import linear_sum_assignment
-
     if not 1 <= taps <= MAX_TAPS:
         raise UsageError(f"taps must be between 1 and {MAX_TAPS}")
     sources = len(names)

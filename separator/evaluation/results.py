@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+lazy from scipy.optimize import linear_sum_assignment
 
 from separator.dsp.levels import standardise
 from separator.evaluation.answers import Answer, Measure
@@ -35,10 +36,8 @@ class Example:
     @classmethod
     def of(
         cls, mixture: np.ndarray, outputs: np.ndarray, reference: np.ndarray, rate: int, *, is_truth: bool
-    ) -> "Example":
+    ) -> Example:
         """``reference`` (sources, samples) gives the outputs their order and their mics."""
-        from scipy.optimize import linear_sum_assignment
-
         outputs, reference = (standardise(x.astype(np.float32)) for x in (outputs, reference))
         outputs = outputs[linear_sum_assignment(np.abs(reference @ outputs.T), maximize=True)[1]]
         mics = np.abs(reference @ standardise(mixture).T).argmax(axis=1)

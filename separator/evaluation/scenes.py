@@ -11,6 +11,7 @@ from separator.errors import InputError
 from separator.evaluation.acoustics import room_responses
 from separator.evaluation.noise import NoiseKind, noise_samples
 from separator.stats.moments import as_signals
+lazy from separator.dsp.convolution import Blocks  # it loads Numba, which matrix scenes do not need
 
 _PEAK = 0.7
 _BEST_CONDITION = 0.25  # a matrix mix's least singular value is at least this share of its largest
@@ -22,8 +23,6 @@ def _convolve(dry: np.ndarray, responses: np.ndarray) -> np.ndarray:
     taps = responses.shape[2]
     if taps == 1:
         return responses[..., 0].T @ dry
-    from separator.dsp.convolution import Blocks  # it loads Numba, which matrix scenes do not need
-
     return Blocks(2 << taps.bit_length()).convolve(responses.transpose(1, 0, 2), 0, dry)
 
 
@@ -77,7 +76,7 @@ class Scene:
 
     def with_noise(
         self, kind: NoiseKind | np.ndarray, snr_db: float, *, spread_db: float = 0, seed: int = 0
-    ) -> "Scene":
+    ) -> Scene:
         """The scene with noise ``snr_db`` under each mic's signal; the mics differ by up to ``spread_db``.
 
         ``kind`` is a built-in kind, or noise of unit power that is shaped like the mixture.

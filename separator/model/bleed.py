@@ -78,7 +78,7 @@ class Cancel(Spectral):
             _spare_muted(tracks.reshape(shape), bleed.reshape(shape), self.muted_ratio)
         return tracks - bleed
 
-    def softened(self, amounts: np.ndarray) -> "Cancel":
+    def softened(self, amounts: np.ndarray) -> Cancel:
         """The stage that subtracts these parts (tracks,) of each track's bleed."""
         return replace(self, response=self.response * amounts.astype(np.float32)[:, None, None])
 
@@ -220,6 +220,6 @@ class Duck(Spectral):
             _ducked(spectra, level, residue, low, high, self.playing_weight + worst * resting**2, taken)
         return taken
 
-    def softened(self, amounts: np.ndarray) -> "Duck":
+    def softened(self, amounts: np.ndarray) -> Duck:
         """The stage for stems from which only these parts (stems,) of the bleed are to be taken."""
         return replace(self, residue=self.residue * np.square(amounts, dtype=np.float32)[:, None, None])

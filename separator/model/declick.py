@@ -108,6 +108,6 @@ class Declick(Repair):
         chosen = np.flatnonzero((counts > 0) & (counts <= self.most_repaired * block))
         result = np.zeros(frames.shape, np.float32)
         if len(chosen):
-            damage = [*map(self._damage, self.spectra(frames[chosen]), damaged[chosen])]
+            damage = [*map(self._damage, self.spectra(frames[chosen]), damaged[chosen], strict=True)]
             result[chosen] = self.samples(np.array(damage))
         return result

@@ -21,7 +21,7 @@ class Delay(Spectral):
     samples: tuple[int, ...]
 
     @classmethod
-    def by(cls, samples: Sequence[int]) -> "Delay":
+    def by(cls, samples: Sequence[int]) -> Delay:
         return cls(2 * _HOP, _HOP, tuple(samples))
 
     def __post_init__(self) -> None:

@@ -214,7 +214,7 @@ class Drums(Spectral):
 
         return bleed_of
 
-    def softened(self, amounts: np.ndarray) -> "Drums":
+    def softened(self, amounts: np.ndarray) -> Drums:
         """The stage that takes only these parts (inputs,) of what it takes now."""
         parts = np.array([amounts[self.tracks == drum].min() for drum in self.drums], np.float32)
         return replace(

@@ -61,7 +61,7 @@ class Spectral(ABC):
         """The filter for one stream whose first frame is this one of the take."""
         return self.filter
 
-    def softened(self, amounts: np.ndarray) -> "Spectral":
+    def softened(self, amounts: np.ndarray) -> Spectral:
         """For a stage that removes bleed: the one that removes only these parts (outputs,) of it."""
         return self
 

@@ -161,6 +161,6 @@ class Sway(Spectral):
         taken[..., : low.shape[2]] = found * shares[..., None]
         return taken
 
-    def softened(self, amounts: np.ndarray) -> "Sway":
+    def softened(self, amounts: np.ndarray) -> Sway:
         """The stage that takes only these parts (stems,) of each stem's leftovers."""
         return replace(self, amounts=tuple(np.multiply(self.amounts, amounts).tolist()))

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 
 import numpy as np
+lazy import librosa  # only its unit conversions: its filter banks take three times as long to import
 
 from separator.audio.recording import Recording
 from separator.dsp.kernel import ensure_cache_folder
@@ -24,8 +25,6 @@ _HIGHEST_HZ = 20_000
 def mel_edges(rate: int) -> np.ndarray:
     """The edges of the spectrograms' bands in Hz, evenly spaced on the mel scale."""
     ensure_cache_folder()
-    import librosa  # only its unit conversions: its filter banks take three times as long to import
-
     return librosa.mel_frequencies(BANDS + 1, fmax=min(rate / 2, _HIGHEST_HZ))
 
 

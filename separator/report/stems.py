@@ -1,8 +1,8 @@
 """A take's stems as the mixer shows them, in the report and in the app."""
 
-import os
 import re
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import Any
 
 from separator.audio.formats.metadata import Marker
@@ -11,6 +11,10 @@ from separator.report.record import StemFile, TakeRecord
 
 _FITS = 18  # letters that the narrowest label shows
 _LAST_WORD = re.compile(r"[^\W_]*$")
+
+
+def _shared_start(name: str, other: str) -> str:
+    return "".join(a for a, _ in takewhile(lambda pair: pair[0] == pair[1], zip(name, other, strict=False)))
 
 
 def labels(names: Sequence[str]) -> list[str]:
@@ -23,7 +27,7 @@ def labels(names: Sequence[str]) -> list[str]:
     """
 
     def label(name: str) -> str:
-        starts = (os.path.commonprefix([name, other]) for other in names if other != name)  # noqa: RUF071
+        starts = (_shared_start(name, other) for other in names if other != name)
         shared = max(starts, key=len, default="")
         if len(name) <= _FITS or len(shared) < _FITS / 2:
             return name

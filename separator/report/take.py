@@ -63,7 +63,7 @@ def write_take_page(
         "views": [
             {key: getattr(v, key) for key in ("start", "stop", "waves", "gain", "script")} for v in views
         ],
-        "outline": pictures.waveform(level, level.max()),
+        "outline": pictures.waveform(level, float(level.max())),
         "fileGain": record.gain,
     }
     write_page(

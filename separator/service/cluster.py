@@ -16,6 +16,9 @@ from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from typing import Any
 
+lazy from distributed import Client, KilledWorker, get_client
+lazy from distributed.utils import silence_logging_cmgr
+
 from separator.errors import Cancelled, SeparatorError, UsageError
 from separator.service.job import Job, Outcome, Status, run_job
 
@@ -31,8 +34,6 @@ _retrying = threading.Lock()
 
 def _attempt(job: Job, run: str, index: int) -> Outcome | None:
     """Runs on a worker. Gives None if the run has been cancelled."""
-    from distributed import get_client
-
     client, last_told = get_client(), {"done": -_POLL_SECONDS}
 
     def tell(status: Status) -> None:
@@ -60,14 +61,11 @@ def _attempt(job: Job, run: str, index: int) -> Outcome | None:
 @contextmanager
 def _connect(scheduler: str) -> Iterator[Any]:
     try:
-        from distributed import Client
-        from distributed.utils import silence_logging_cmgr
+        client = Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
     except ImportError as error:
         raise UsageError(
             '--scheduler needs Dask; install it with: pip install "separator[cluster]"'
         ) from error
-    try:
-        client = Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
     except ValueError as error:
         raise UsageError(f"{scheduler} is not a scheduler's address, such as tcp://host:8786") from error
     except OSError as error:
@@ -92,11 +90,9 @@ def run_on_cluster(
     hear: Callable[[int, Status], None],
     check_cancelled: Callable[[], None],
     notify: Callable[[str], None],
-) -> Generator[tuple[int, Outcome], None, None]:
+) -> Generator[tuple[int, Outcome]]:
     """Each job's index and outcome, as it ends. Closing the generator stops the takes that are left."""
     with _connect(scheduler) as client:
-        from distributed import KilledWorker
-
         run, blamed, idle = f"separator-{uuid.uuid4().hex}", Counter[int](), False
 
         def submit(index: int) -> Any:

@@ -31,6 +31,8 @@ from separator.service.relinking import named
 from separator.service.rendering import Rendering
 from separator.service.settings import Output, SavedModel
 from separator.service.stems import plan_stems
+lazy from separator.report.overview import Overview
+lazy from separator.report.take import write_take_page
 
 # What a job says of itself: the share of it that is done, or why it is held up. Whoever is told a share
 # may raise `Cancelled`.
@@ -218,8 +220,6 @@ def _separate(job: Job, folder: Path, progress: Callable[[float], None]) -> Take
         files = named(plan_stems(fitted.model, recording, output), take, recording.samples, output)
         overview = None
         if output.report:
-            from separator.report.overview import Overview
-
             overview = Overview(recording, fitted.model)
         rendered = Rendering(
             recording=recording,
@@ -243,8 +243,6 @@ def _separate(job: Job, folder: Path, progress: Callable[[float], None]) -> Take
         )
         save_model(fitted.model, folder / MODEL_NAME)
         if overview:
-            from separator.report.take import write_take_page
-
             write_take_page(record, overview, folder, markers(record, take))
     written = {path.relative_to(folder).as_posix(): path for path in folder.rglob("*") if path.is_file()}
     digests = {name: rendered.digests.get(name) or file_digest(written[name]) for name in sorted(written)}

@@ -13,14 +13,11 @@ from contextlib import closing, contextmanager, suppress
 from functools import partial
 from itertools import islice
 from multiprocessing.connection import Connection, wait
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from separator.dsp.heap import reuse_freed_memory
 from separator.dsp.threads import cores
 from separator.errors import SeparatorError
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _SPAWN = multiprocessing.get_context("spawn")
 _MOST_PROCESSES = 8
@@ -88,7 +85,7 @@ class _Worker:
     def receive(self) -> tuple[Literal["message", "result", "error"], Any]:
         try:
             return self.pipe.recv()
-        except (EOFError, OSError):
+        except EOFError, OSError:
             self.stop()
             return "result", WorkerDied("a worker process died, perhaps for lack of memory")
 
@@ -98,13 +95,13 @@ class _Worker:
         self.pipe.close()
 
 
-def run_in_workers(
+def run_in_workers[Item, Result](
     function: Callable[[Item, Callable[[Any], None]], Result],
     items: Iterable[Item],
     count: int,
     hear: Callable[[int, Any], None] = lambda index, message: None,
     check_cancelled: Callable[[], None] = lambda: None,
-) -> Generator[tuple[int, Result | WorkerDied], None, None]:
+) -> Generator[tuple[int, Result | WorkerDied]]:
     """Each item's index with ``function(item, send)``, as they end. Items are drawn as they are needed.
 
     Whatever the function sends is passed to ``hear``, and whatever it raises is raised here. The workers are
@@ -141,11 +138,11 @@ def run_in_workers(
             worker.stop()
 
 
-def _silently(function: Callable[[Item], Result], item: Item, _send: object) -> Result:
+def _silently[Item, Result](function: Callable[[Item], Result], item: Item, _send: object) -> Result:
     return function(item)
 
 
-def process_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def process_map[Item, Result](function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """``map`` on all cores, for work that holds the interpreter lock."""
     early: dict[int, Result] = {}
     due = 0

@@ -24,6 +24,7 @@ from separator.errors import InputError
 from separator.model.storage import load_model
 from separator.report.record import MODEL_NAME, TakeRecord
 from separator.service.settings import Format, Output
+lazy from separator.report.passages import read_stems
 
 STATE_NAME = ".source.json"  # apart from report.json, which is the same wherever and whenever it is made
 
@@ -64,10 +65,10 @@ class FileState:
     project: str = field(default="", compare=False)  # the digest of the Reaper project as it was written
 
     @classmethod
-    def read(cls, folder: Path) -> "FileState | None":
+    def read(cls, folder: Path) -> FileState | None:
         try:
             return from_builtins(json.loads((folder / STATE_NAME).read_bytes()), cls)
-        except (OSError, ValueError):
+        except OSError, ValueError:
             return None
 
     def write(self, folder: Path) -> None:
@@ -133,8 +134,6 @@ class Provenance:
 
     def _gives_stems(self, folder: Path, record: TakeRecord, check_cancelled: Callable[[], None]) -> bool:
         """Whether the folder's model turns the take into the stems that are there."""
-        from separator.report.passages import read_stems
-
         dither = (
             _DITHER_STEPS * 2.0 ** (1 - Output(format=cast(Format, record.output_format)).bits) / record.gain
         )

@@ -5,7 +5,6 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -20,9 +19,7 @@ from separator.report.record import StemFile
 from separator.service.provenance import SoundDigest
 from separator.service.relinking import Replica
 from separator.service.settings import Output
-
-if TYPE_CHECKING:
-    from separator.report.overview import Overview
+lazy from separator.report.overview import Overview
 
 
 def _read_ahead(audio: Iterator[np.ndarray], thread: Executor) -> Iterator[np.ndarray]:
@@ -52,7 +49,7 @@ class Rendering:
     folder: Path
     progress: Callable[[float], None]
 
-    def write(self, overview: "Overview | None") -> Rendered:
+    def write(self, overview: Overview | None) -> Rendered:
         """Write every file."""
         gain, sound = 1.0, SoundDigest(channel_count(self.recording))
         digests, peak = self._pass(map(sound.add, blocks(self.recording)), gain, overview)
@@ -114,13 +111,13 @@ class Rendering:
             inside = slice(max(replica.span.start - start, 0), max(replica.span.stop - start, 0))
             yield replica.file, np.array([best[channel][inside] for channel in replica.channels])
 
-    def _separated(self, audio: Iterator[np.ndarray], overview: "Overview | None") -> Iterable[np.ndarray]:
+    def _separated(self, audio: Iterator[np.ndarray], overview: Overview | None) -> Iterable[np.ndarray]:
         if overview is None:
             return self.model.transform_blocks(audio)
         return overview.watch_stems(self.model.transform_blocks(overview.watch_input(audio)))
 
     def _pass(
-        self, audio: Iterator[np.ndarray], gain: float, overview: "Overview | None"
+        self, audio: Iterator[np.ndarray], gain: float, overview: Overview | None
     ) -> tuple[dict[str, str], float]:
         """The files' digests and the highest peak. Once that is over the ceiling, it is only measured."""
         peak, done = 0.0, 0

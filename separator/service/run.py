@@ -9,6 +9,8 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+lazy import psutil
+
 from separator.audio.takes.finding import Grouping, Take, find_takes
 from separator.audio.takes.timeline import absolute
 from separator.dsp.threads import cores
@@ -20,6 +22,9 @@ from separator.service.job import Job, Outcome, Status, run_job
 from separator.service.planning import Plan, place, plan
 from separator.service.publishing import locked, prepare_folder, tidy, unlimited
 from separator.service.settings import FitRequest, Output, SavedModel
+lazy from separator.report.index import write_index
+lazy from separator.service.cluster import run_on_cluster
+lazy from separator.service.pool import run_in_workers
 
 _WORKER_BYTES, _CHANNEL_BYTES = 500e6, 60e6  # a generous estimate of one take's peak memory
 
@@ -156,11 +161,9 @@ class Run:
 
     def _outcomes(
         self, jobs: Sequence[Job], hear: Callable[[int, Status], None]
-    ) -> Generator[tuple[int, Outcome], None, None]:
+    ) -> Generator[tuple[int, Outcome]]:
         """Each job's index and outcome, from a cluster, from this process or from local workers."""
         if jobs and self.request.scheduler:
-            from separator.service.cluster import run_on_cluster
-
             if self.request.workers:
                 self._emit(Notice("--jobs has no effect on a cluster, whose workers set the pace.", True))
             yield from run_on_cluster(
@@ -179,8 +182,6 @@ class Run:
 
             yield 0, run_job(jobs[0], tell)
         elif jobs:
-            from separator.service.pool import run_in_workers
-
             count = self.request.workers or _default_workers(jobs)
             died = "its worker died, perhaps for lack of memory; run again, with fewer --jobs"
             with closing(run_in_workers(run_job, jobs, count, hear, self._check_cancelled)) as running:
@@ -193,8 +194,6 @@ class Run:
         page = out / "index.html"
         if not (out.is_dir() if output.report else page.exists()):
             return None
-        from separator.report.index import write_index
-
         errors = {outcome.name: outcome.error for outcome in outcomes}
         try:
             with locked(unlimited(out)):
@@ -209,8 +208,6 @@ class Run:
 
 def _default_workers(jobs: Sequence[Job]) -> int:
     """As many as the cores and the free memory allow."""
-    import psutil
-
     free = psutil.virtual_memory().available
     with suppress(OSError, ValueError):  # a container's limit, which psutil does not see
         free = min(free, int(Path("/sys/fs/cgroup/memory.max").read_bytes()))

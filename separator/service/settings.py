@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from separator.options import Options, TrackRole
+lazy from separator.audio.recording import Track
+lazy from separator.audio.selection import selected_channels
+lazy from separator.model import Model
 
-if TYPE_CHECKING:
-    from separator.audio.recording import Track
-    from separator.model import Model
-
+type _Model = Model  # a dataclass evaluates its annotations, and would import NumPy, but not an alias
 Format = Literal["float", "wav24", "wav16", "flac", "flac16"]
 Names = Literal["numbered", "original"]
 
@@ -37,7 +37,7 @@ class Output:
 class SavedModel:
     """A model to apply in place of a fit."""
 
-    model: "Model"
+    model: _Model
     name: str  # of its file
     digest: str
 
@@ -65,9 +65,8 @@ class FitRequest:
             strengths=dict(enumerate(strength for _, strength in self.strengths)),
         )
 
-    def options_for(self, tracks: "Sequence[Track]") -> Options:
+    def options_for(self, tracks: Sequence[Track]) -> Options:
         """The options for a take with these tracks. Raises `UsageError` if it lacks one that was named."""
-        from separator.audio.selection import selected_channels
 
         def channels(*lists: str) -> tuple[int, ...]:
             return tuple(sorted({channel for text in lists for channel in selected_channels(text, tracks)}))

@@ -54,7 +54,7 @@ class Covariance:
         """Each channel's standard deviation."""
         return np.sqrt(self.matrix.diagonal())
 
-    def select(self, channels: Sequence[int]) -> "Covariance":
+    def select(self, channels: Sequence[int]) -> Covariance:
         """The summary of some of the channels, in the order given."""
         chosen = list(channels)
         if not chosen:

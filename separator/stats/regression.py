@@ -42,7 +42,7 @@ class LeastSquares:
     def residual_dof(self) -> float:
         return self.samples - self.rank - 1
 
-    def f_test(self, reduced: "LeastSquares | None" = None) -> FTest:
+    def f_test(self, reduced: LeastSquares | None = None) -> FTest:
         """Test that the predictors explain nothing, or no more than the subset in ``reduced`` does."""
         before, rank = (1.0, 0) if reduced is None else (reduced.unexplained, reduced.rank)
         share = min(self.unexplained / before, 1.0) if before > 0 and self.variance > 0 else 1.0

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+lazy from scipy.special import chdtrc, fdtrc
+
 
 @dataclass(frozen=True)
 class ChiSquareTest:
@@ -13,8 +15,6 @@ class ChiSquareTest:
     @property
     def p_value(self) -> float:
         """The chance of a statistic this large if the hypothesis holds."""
-        from scipy.special import chdtrc
-
         return float(chdtrc(self.dof, self.statistic)) if self.dof > 0 else float("nan")
 
 
@@ -29,14 +29,12 @@ class FTest:
     @property
     def p_value(self) -> float:
         """The chance of a statistic this large if the hypothesis holds."""
-        from scipy.special import fdtrc
-
         if min(self.dof, self.residual_dof) <= 0:
             return float("nan")
         return float(fdtrc(self.dof, self.residual_dof, self.statistic))
 
     @classmethod
-    def of_share(cls, unexplained: float, dof: float, residual_dof: float) -> "FTest":
+    def of_share(cls, unexplained: float, dof: float, residual_dof: float) -> FTest:
         """The test of a model that leaves the share ``unexplained`` of the variance."""
         odds = (1 - unexplained) / unexplained if unexplained > 0 else float("inf")
         testable = min(dof, residual_dof) > 0

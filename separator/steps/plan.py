@@ -10,6 +10,9 @@ from separator.analysis.channels import live_tracks
 from separator.analysis.choice import Choice, choose_method
 from separator.errors import UsageError
 from separator.steps.step import Context, Solution, Step
+lazy from separator.analysis.loudest import with_loudest_passages
+lazy from separator.analysis.roles import find_roles
+lazy from separator.steps.crowd import fit_or
 
 # The modules in `separator.steps` that run for each method. Each has `fit`, and may have `reserve`.
 _REPAIRS = ("declick", "dehum")
@@ -37,9 +40,6 @@ def _step(name: str) -> Step:
 
 def _with_session(context: Context) -> Context:
     """The context with each track's role, and with the loudest hits of every drum in its excerpt."""
-    from separator.analysis.loudest import with_loudest_passages
-    from separator.analysis.roles import find_roles
-
     tracks, excerpt = live_tracks(context.recording.tracks, context.channels), context.excerpt
     session = find_roles(excerpt, tracks, context.channels, context.options, context.mixdowns)
     in_kit = np.flatnonzero(session.by_signal("in_kit")).tolist()
@@ -69,8 +69,6 @@ def plan_steps(context: Context, choice: Choice | None = None) -> Plan:
         return room_trial() if tried else _step("room").fit(now)
 
     def shared_mics(now: Context) -> Solution | None:
-        from separator.steps.crowd import fit_or
-
         return fit_or(now, room_again)
 
     rows = [row for row in range(len(context.channels)) if row not in context.mixdowns]

@@ -65,7 +65,7 @@ class Clock:
         running = self.stop - self.start - sum(gap.length for gap in self.gaps)
         return 1e6 * ((self.own[-1] - self.own[0]) / running - 1)
 
-    def starting(self, start: float) -> "Clock":
+    def starting(self, start: float) -> Clock:
         """The same clock in a take in which it starts at this second."""
         return replace(self, take=tuple(time - self.start + start for time in self.take))
 

@@ -70,7 +70,9 @@ class Pair:
     def _phases(self, times: np.ndarray, lags: np.ndarray, balance: float) -> np.ndarray:
         """`blocks` for the frames that are centred on ``times`` (blocks, frames)."""
         places = [(at * RATE).round().astype(int) - FRAMING.window // 2 for at in (times, times + lags)]
-        (first, first_peak), (second, second_peak) = map(_spectra, (self.first, self.second), places)
+        (first, first_peak), (second, second_peak) = map(
+            _spectra, (self.first, self.second), places, strict=True
+        )
         own, other = power(first), power(second)
         phases = second * first.conj() * phase_ramp(lags - (places[1] - places[0]) / RATE)
         size = 1 / np.sqrt(own * other + _TINY)

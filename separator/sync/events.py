@@ -5,20 +5,18 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import combinations
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from separator.dsp.threads import Item, Result, thread_map
+from separator.dsp.threads import thread_map
 from separator.sync.clock import Events, Members, Recorder
 from separator.sync.cross import Pair
 from separator.sync.flight import LATEST_TRACK
 from separator.sync.matching import Match, best_match, spectral_flux
 from separator.sync.sketch import RATE, Sketch, Spooled, Summed, seconds
 from separator.sync.steadiness import steady_pairs
-
-if TYPE_CHECKING:  # it loads SciPy, which most folders do not need
-    from separator.sync.tracking import LagTrack
+lazy from separator.sync.solving import solve_clocks
+lazy from separator.sync.tracking import LagTrack, follow
 
 TOGETHER = 0.25  # seconds within which files on one clock start, unless one is a late track
 _SESSION = 6  # so many files never start and stop on one sample unless they share a clock
@@ -86,7 +84,7 @@ class _Comparison:
         self._sketches: dict[Members, Sketch] = {}
         self._fluxes: dict[Members, np.ndarray] = {}
 
-    def _map(
+    def _map[Item, Result](
         self, function: Callable[[Item], Result], items: Sequence[Item], first: float, last: float
     ) -> list[Result]:
         """`thread_map`, during which the progress goes from ``first`` to ``last``."""
@@ -141,10 +139,8 @@ class _Comparison:
             chosen[a, b], counts[a], counts[b] = best, counts[a] + 1, counts[b] + 1
         return chosen
 
-    def judge(self, matches: dict[Link, Match], *, always: bool) -> tuple[dict[Link, "LagTrack"], list[Link]]:
+    def judge(self, matches: dict[Link, Match], *, always: bool) -> tuple[dict[Link, LagTrack], list[Link]]:
         """Follow each match. Gives the links that are on two clocks, and those that are on one."""
-        from separator.sync.tracking import follow
-
         tracks = self._map(lambda link: follow(self._pair(link), matches[link]), list(matches), _MATCHED, 1)
         apart, together = {}, []
         for (link, match), track in zip(matches.items(), tracks, strict=True):
@@ -161,13 +157,11 @@ class _Comparison:
                 together.append(link)
         return apart, together
 
-    def recorders(self, sets: list[Members], apart: dict[Link, "LagTrack"]) -> list[Recorder]:
+    def recorders(self, sets: list[Members], apart: dict[Link, LagTrack]) -> list[Recorder]:
         """The sets of one event, with their clocks."""
-        from separator.sync.solving import solve_clocks
-
         tracks = {(sets.index(a), sets.index(b)): track for (a, b), track in apart.items() if a in sets}
         clocks = solve_clocks([seconds(self._sketches[members]) for members in sets], tracks)
-        return list(map(Recorder, sets, map(self._starts, sets), clocks))
+        return list(map(Recorder, sets, map(self._starts, sets), clocks, strict=True))
 
 
 def find_events(

@@ -31,7 +31,7 @@ class Curve:
     steps: np.ndarray  # the times at which it may jump
 
     @classmethod
-    def over(cls, start: float, stop: float, steps: Sequence[float] | np.ndarray) -> "Curve":
+    def over(cls, start: float, stop: float, steps: Sequence[float] | np.ndarray) -> Curve:
         count = int(np.clip((stop - start) / _KNOT_SECONDS, 1, _MOST_KNOTS))
         return cls(np.linspace(start, stop, count + 1), np.array(steps, float))
 

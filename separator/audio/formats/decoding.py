@@ -62,7 +62,7 @@ class Spool:
                     self._decode_part(opened, stream)
                     if media.container == "ogg" and stream.duration and stream.time_base:
                         self._trim(before + round(stream.duration * stream.time_base * media.rate))
-            except (av.FFmpegError, IndexError):
+            except av.FFmpegError, IndexError:
                 self._damaged = True
             self._damaged |= media.container == "ogg" and parts.is_cut_short(file, part)
         if media.stated and not self._index:

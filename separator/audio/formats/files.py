@@ -5,7 +5,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from stat import S_ISREG
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import Any, BinaryIO
 
 from separator.audio.formats.broadcast import read_chunks
 from separator.audio.formats.containers import Container, read_container
@@ -16,9 +16,9 @@ from separator.audio.formats.sndfile import open_sndfile
 from separator.audio.formats.tags import read_tags, source_rate
 from separator.audio.limits import check_limits
 from separator.errors import InputError
+lazy from separator.audio.formats.media import Media, read_media
 
-if TYPE_CHECKING:
-    from separator.audio.formats.media import Media
+type _Media = Media  # a dataclass evaluates its annotations, and would import PyAV, but not an alias
 
 MIXED_FORMATS = "holds recordings of different formats end to end; use the files it was made of"
 
@@ -67,7 +67,7 @@ class AudioFile:
     metadata: Metadata
     encoding: Encoding | None = None
     extents: tuple[tuple[int, int], ...] = ()  # the offset in bytes and the frames of each run of samples
-    media: "Media | None" = None
+    media: _Media | None = None
     is_flac: bool = False
     warnings: tuple[str, ...] = ()  # each follows the file's name
 
@@ -147,8 +147,6 @@ def _fields(path: Path, file: BinaryIO) -> dict[str, Any]:
                 ),
                 "warnings": _size_warnings(container, sound.frames / sound.samplerate) if container else (),
             }
-    from separator.audio.formats.media import read_media
-
     if (media := read_media(file)) is None:
         raise SilentVideoError("has no sound track")
     channels = sum(media.streams)

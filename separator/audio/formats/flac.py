@@ -5,13 +5,12 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import BinaryIO
+
+lazy from soundfile import SoundFile
 
 from separator.audio.formats.metadata import writable
 from separator.audio.formats.sndfile import open_sndfile
-
-if TYPE_CHECKING:
-    from soundfile import SoundFile
 
 HEADER_BYTES = 42  # the least: the signature and the STREAMINFO block
 
@@ -64,7 +63,7 @@ def read_flac_header(file: BinaryIO) -> FlacHeader | None:
     return FlacHeader(rate, channels, frames, dict(_comments(blocks.get(_COMMENTS, b""))))
 
 
-def open_whole_flac(path: Path, frames: int, stack: ExitStack) -> "SoundFile | None":
+def open_whole_flac(path: Path, frames: int, stack: ExitStack) -> SoundFile | None:
     """A decoder, if the file holds all of its ``frames``."""
     with suppress(RuntimeError):
         sound = stack.enter_context(open_sndfile(path))

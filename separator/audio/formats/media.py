@@ -201,7 +201,7 @@ def _read(file: BinaryIO, opened: InputContainer, head: bytes) -> Media:
                 rate = max(rate, _rate(stream))
                 lengths.append(_length(piece, stream, states=states))
                 found.append(part)
-        except (av.FFmpegError, IndexError):
+        except av.FFmpegError, IndexError:
             if not parts.is_tag(file, part):
                 warnings.append(f"has {len(part)} damaged bytes, which were left out")
     order, certain = _channel_order(head, streams[0])

@@ -7,9 +7,11 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from io import BufferedIOBase
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 import numpy as np
+lazy import soxr
+lazy from soundfile import SoundFile
 
 from separator.audio.formats import pcm
 from separator.audio.formats.files import MIXED_FORMATS, AudioFile, cut_short, reading
@@ -19,9 +21,9 @@ from separator.audio.formats.sndfile import open_sndfile
 from separator.dsp.threads import spans, thread_map
 from separator.errors import InputError
 from separator.sync.clock import Clock
-
-if TYPE_CHECKING:
-    from soundfile import SoundFile
+lazy from separator.audio.formats.decoding import Spool
+lazy from separator.audio.formats.media import read_media
+lazy from separator.audio.formats.warping import Warped  # which loads the compiler
 
 _PIECE_VALUES = 2**17  # samples decoded at a time; they should stay in cache
 _FILTER_REACH = 1024  # input samples on each side that the resampler's filter may need
@@ -65,7 +67,7 @@ class _Uncompressed:
 
 
 class _Flac:
-    def __init__(self, path: Path, sound: "SoundFile") -> None:
+    def __init__(self, path: Path, sound: SoundFile) -> None:
         self.frames = self._position = sound.frames
         self._path, self._sound, self._lock = path, sound, threading.Lock()
         self._damage: str | None = None  # the decoder does not recover, so later reads repeat the first error
@@ -102,7 +104,7 @@ class InMemory:
 class _Stacked:
     """Streams side by side, with their channels moved to ``order`` if there is one."""
 
-    def __init__(self, streams: Sequence[tuple[int, "Joined"]], order: Sequence[int]) -> None:
+    def __init__(self, streams: Sequence[tuple[int, Joined]], order: Sequence[int]) -> None:
         self.frames = max(stream.frames for _, stream in streams)
         self._streams, self._order = streams, list(order)
 
@@ -119,9 +121,6 @@ _Opened = tuple[Samples, tuple[str, ...]]
 
 
 def _decoder(about: AudioFile, stack: ExitStack) -> Callable[[], _Opened]:
-    from separator.audio.formats.decoding import Spool
-    from separator.audio.formats.media import read_media
-
     file = stack.enter_context(about.path.open("rb"))
     media = about.media or read_media(file)
     if not media or (media.rate, sum(media.streams)) != (about.rate, about.channels):
@@ -206,8 +205,6 @@ class Resampled:
         self.frames, self._quality = -(-samples.frames * new_rate // rate), quality
 
     def fill(self, out: np.ndarray, start: int) -> None:
-        import soxr
-
         # Counted in periods, at whose ends the samples of the two rates coincide
         reach = -(-_FILTER_REACH // self._down)
         first, last = start // self._up - reach, -(-(start + out.shape[1]) // self._up) + reach
@@ -224,6 +221,4 @@ def on_timeline(
     samples = Joined(parts if rate == new_rate else [Resampled(Joined(parts), rate, new_rate)], start)
     if clock is None:
         return samples
-    from separator.audio.formats.warping import Warped  # which loads the compiler
-
     return Joined([Warped(samples, clock, new_rate)])

@@ -4,16 +4,14 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from soundfile import SoundFile
+lazy import soundfile as sf
+lazy from soundfile import SoundFile
 
 
 @contextmanager
-def open_sndfile(path: Path) -> Iterator["SoundFile"]:
+def open_sndfile(path: Path) -> Iterator[SoundFile]:
     """A decoder that seeks only when told to. Its errors are `RuntimeError`."""
-    import soundfile as sf
 
     class Sequential(sf.SoundFile):
         def seekable(self) -> bool:

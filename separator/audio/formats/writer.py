@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Protocol
 
 import numpy as np
+lazy import soundfile as sf
 
 from separator.audio.formats import pcm
 from separator.audio.formats.broadcast import chunk, write_chunks
@@ -103,8 +104,6 @@ class FlacWriter:
     """
 
     def __init__(self, path: Path, form: Form, stack: ExitStack) -> None:
-        import soundfile as sf
-
         self._path, self._frames, self._bits = path, form.frames, form.bits
         self._dither = np.random.default_rng(form.seed)
         file = stack.enter_context(path.open("w+b"))

@@ -108,4 +108,4 @@ def seam_log_odds(earlier: AudioFile, later: AudioFile) -> float:
         return 0.0
     (before,), (after,) = _read([earlier], [-size], size), _read([later], [0], size)
     # Microphones hear much the same, so their evidence is neither independent nor all one.
-    return sum(map(_log_odds, before, after)) / math.sqrt(len(before))
+    return sum(map(_log_odds, before, after, strict=True)) / math.sqrt(len(before))

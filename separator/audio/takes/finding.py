@@ -25,6 +25,7 @@ from separator.audio.takes.names import (
 )
 from separator.audio.takes.timeline import Lane, Take, absolute, as_sentences
 from separator.options import Sync
+lazy from separator.audio.takes.recorders import regrouped
 
 __all__ = ["Grouping", "Take", "find_takes", "is_audio"]
 
@@ -170,8 +171,6 @@ def _takes_among(paths: Sequence[Path], below: PurePosixPath, rules: _Rules, *, 
     groups = _groups(files, grouping) if files else []
     groups = [_as_typed(group, paths) for group in groups] if named else groups
     if grouping != "file" and rules.sync != "off" and sum(len(group.lanes) for group in groups) > 1:
-        from separator.audio.takes.recorders import regrouped
-
         groups = regrouped(groups, rules.sync, rules.alignments, as_one=grouping == "folder")
     takes = [
         Take(

@@ -176,7 +176,7 @@ def regrouped(groups: Sequence[Group], sync: Sync, alignments: Alignments, *, as
         if not left or (not is_whole and _add_overdubs(events, own, numbers, Take("", tuple(group.lanes)))):
             continue
         if events and as_one:
-            events[0] += map(_unaligned, numbers, left)
+            events[0] += map(_unaligned, numbers, left, strict=True)
             notes.append(_no_sound_note(left, "could not be aligned"))
             continue
         for part in [group] if is_whole else [Group([lanes[number] for number in one]) for one in sets]:

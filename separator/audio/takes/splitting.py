@@ -8,21 +8,18 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from itertools import islice, pairwise
-from typing import TypeVar
 
 from separator.audio.takes import names
 from separator.audio.takes.evidence import relation
 from separator.audio.takes.names import fold, split_channel, split_counter, take_title
 from separator.audio.takes.timeline import DAY, Lane, overlapping, starts
 
-Key = TypeVar("Key", bound=Hashable)
-
 _SIMILAR_LENGTH = 0.9  # the shortest of lanes that are about as long as each other, over the longest
 _MOST_PAIRS = 4  # whose sound is compared for one decision
 _DAW_COUNTER = re.compile(r"(?<!\d)\d\d?_\d\d(?:\.[lr])?$", re.IGNORECASE)  # Audio 1_10
 
 
-def grouped_by(lanes: Iterable[Lane], key: Callable[[Lane], Key]) -> dict[Key, list[Lane]]:
+def grouped_by[Key: Hashable](lanes: Iterable[Lane], key: Callable[[Lane], Key]) -> dict[Key, list[Lane]]:
     found = defaultdict(list)
     for lane in lanes:
         found[key(lane)].append(lane)

@@ -29,7 +29,7 @@ class Song:
     chords: tuple[int, ...]  # the root of each bar's triad, repeated through the song
 
     @classmethod
-    def compose(cls, samples: int, rate: int, rng: np.random.Generator) -> "Song":
+    def compose(cls, samples: int, rate: int, rng: np.random.Generator) -> Song:
         chords = _PROGRESSIONS[rng.integers(len(_PROGRESSIONS))]
         return cls(samples, rate, 60 / rng.uniform(96, 124), int(rng.integers(57, 63)), chords)
 

@@ -29,7 +29,7 @@ class MicWatch:
     loud_db: float
 
     @classmethod
-    def of(cls, probes: Probes, mic: int) -> "MicWatch":
+    def of(cls, probes: Probes, mic: int) -> MicWatch:
         lead, others = _against_the_others(probes, mic)
         loud_db = float(np.delete(probes.loud_db, mic).max())
         return cls(mic, float(np.quantile(lead[others > loud_db - _PAUSE_DB], 0.9)), loud_db)

@@ -60,7 +60,7 @@ class MixFrames:
         """(frames, channels): the mean over the bands."""
         return 10 * np.log10(np.einsum("mmbt->tmb", self.covariances) + 1e-300).mean(axis=2)
 
-    def scaled(self, factors: np.ndarray) -> "MixFrames":
+    def scaled(self, factors: np.ndarray) -> MixFrames:
         """With each channel times its ``factors`` (channels, frames)."""
         return replace(self, covariances=self.covariances * (factors[:, None] * factors)[:, :, None])
 

@@ -41,11 +41,11 @@ class Probes:
     levels: np.ndarray
     density: float = 1.0
 
-    def __getitem__(self, which: np.ndarray | slice) -> "Probes":
+    def __getitem__(self, which: np.ndarray | slice) -> Probes:
         return Probes(self.seconds[which], self.phases[which], self.levels[which], self.density)
 
     @classmethod
-    def joined(cls, parts: Sequence["Probes"], density: float) -> "Probes":
+    def joined(cls, parts: Sequence[Probes], density: float) -> Probes:
         columns = zip(*((part.seconds, part.phases, part.levels) for part in parts), strict=True)
         seconds, phases, levels = map(np.concatenate, columns)
         return cls(seconds, phases, levels, density)

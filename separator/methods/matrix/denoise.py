@@ -4,6 +4,7 @@ import numpy as np
 
 from separator.dsp.stft import Framing, window_near
 from separator.model.stages import Matrix, Stage
+lazy from separator.model.wiener import Wiener  # loads the compiler
 
 _WINDOW_SECONDS = 0.046  # speech does best a little shorter, and sustained notes longer
 _SHORTEST_SECONDS = 0.002  # a shorter window resolves too little to beat a matrix
@@ -48,8 +49,6 @@ def wiener_stage(
     mixing: np.ndarray, noise: np.ndarray, gains: np.ndarray, rate: int, latency: float
 ) -> Stage:
     """As `linear_stage`, but a Wiener stage if one fits within ``latency`` samples."""
-    from separator.model.wiener import Wiener  # loads the compiler
-
     window = window_near(_WINDOW_SECONDS * rate, limit=latency / (1 + (Wiener.rounds + 1) / 2) - 1)
     framing = Framing(window, window // 2)
     stage = Wiener(framing.window, framing.hop, mixing / gains, _resolved(noise, framing.bins))

@@ -24,7 +24,7 @@ class Observations:
     damage: np.ndarray  # (frames,): how many samples of each were bridged
 
     @classmethod
-    def of(cls, excerpt: Excerpt, damaged: np.ndarray) -> "Observations":
+    def of(cls, excerpt: Excerpt, damaged: np.ndarray) -> Observations:
         """``damaged`` are the samples of the excerpt that were bridged, ascending."""
         frames, starts = draw_frames(excerpt, _FRAMES)
         summary = covariance(frames.reshape(len(frames), -1))

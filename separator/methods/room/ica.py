@@ -43,7 +43,7 @@ class Components:
     mixing: np.ndarray
     energy: np.ndarray
 
-    def reordered(self, order: np.ndarray) -> "Components":
+    def reordered(self, order: np.ndarray) -> Components:
         """With each bin's components in its own ``order`` (bins, components)."""
         unmixing, columns, energy = (
             reordered(v, order) for v in (self.unmixing, self.mixing.mT, self.energy)

@@ -18,6 +18,7 @@ from separator.evaluation.study import Study
 from separator.report.comparison.audio import write_audition
 from separator.report.comparison.tables import effort_table, main_tables, margins_table, noisiest
 from separator.report.pages import bundle, write_page
+lazy from separator.report.comparison.figures import pictures
 
 PAGE_NAME, JSON_NAME = "compare.html", "compare.json"
 CSV_NAME, ANSWERS_NAME = "compare.csv", "compare-answers.csv"
@@ -116,8 +117,6 @@ def page_policy() -> str:
 
 def write_comparison(study: Comparison, folder: Path) -> None:
     """Write a study's files into a folder that exists, in place of an earlier study's."""
-    from separator.report.comparison.figures import pictures
-
     for name in study_files(folder):
         (folder / name).unlink(missing_ok=True)
     _write_csv(folder / CSV_NAME, _run_records(study))

@@ -32,7 +32,7 @@ class Choices:
     output: Output = field(default_factory=Output)
 
     @classmethod
-    def of(cls, record: TakeRecord) -> "Choices":
+    def of(cls, record: TakeRecord) -> Choices:
         """Those with which a take was written, by the app or by the command line."""
         output = Output(
             format=cast(Format, record.output_format),

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import fields, replace
 from pathlib import Path
-from typing import TypeVar
 
 from separator.audio.recording import Track
 from separator.audio.selection import selected_channels
@@ -16,8 +15,6 @@ from separator.options import Options
 from separator.service.run import Request
 from separator.service.settings import FitRequest, Output
 from separator.service.workspace.entries import Entry
-
-Value = TypeVar("Value")
 
 _PLAIN_NAME = re.compile(r"\w[\w .-]*")
 
@@ -32,7 +29,7 @@ def _listed(channels: Iterable[int], tracks: Sequence[Track]) -> str:
     return ",".join(str(channel + 1) for channel in wanted)
 
 
-def _by_value(values: Mapping[int, Value], tracks: Sequence[Track]) -> list[tuple[str, Value]]:
+def _by_value[Value](values: Mapping[int, Value], tracks: Sequence[Track]) -> list[tuple[str, Value]]:
     return [
         (_listed((channel for channel in values if values[channel] == value), tracks), value)
         for value in dict.fromkeys(values.values())

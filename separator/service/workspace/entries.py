@@ -35,7 +35,7 @@ class Source:
     def id(self) -> str:
         return fingerprint(self.paths)
 
-    def holds(self, other: "Source") -> bool:
+    def holds(self, other: Source) -> bool:
         return all(any(Path(path).is_relative_to(own) for own in self.paths) for path in other.paths)
 
     def takes(self, out: Path, alignments: Alignments) -> list[Take]:

@@ -22,7 +22,7 @@ class Memory:
     drafts: dict[str, Draft] = field(default_factory=dict)  # by the key of each one's entry
 
     @classmethod
-    def read(cls, out: Path) -> "Memory":
+    def read(cls, out: Path) -> Memory:
         """A damaged file counts as none. Raises `InputError` for a later release's, so that it is kept."""
         try:
             document = json.loads((out / MEMORY_NAME).read_bytes())
@@ -30,7 +30,7 @@ class Memory:
             return msgspec.convert(document, cls, str_keys=True)
         except InputError:
             raise
-        except (OSError, ValueError):
+        except OSError, ValueError:
             return cls()
 
     def write(self, out: Path) -> None:

@@ -53,7 +53,7 @@ class Sound:
         stems: Sequence[StemFile],
         before: Read | None,
         after: Read,
-        earlier: "Sound | None" = None,
+        earlier: Sound | None = None,
     ) -> None:
         self.rate, self.samples, self.stems, self.comparable = rate, samples, stems, before is not None
         self.version = secrets.token_hex(4)
