@@ -11,8 +11,8 @@ from xml.sax.saxutils import escape
 import numpy as np
 import pytest
 import soundfile as sf
+from click.testing import CliRunner
 from scipy.signal import lfilter
-from typer.testing import CliRunner
 
 from separator.audio.takes.finding import find_takes
 from separator.audio.takes.reader import open_take

@@ -6,8 +6,8 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import click
 import numpy as np
-import typer
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import FileResponse, Response
@@ -147,7 +147,7 @@ class Routes:
     def launch(self, take_id: str, what: Launchable) -> None:
         """Open a result with the program that the system has for it."""
         path = launchable(self._library.entry(take_id), self._library.out, what)
-        if typer.launch(str(path), locate=what == "folder"):
+        if click.launch(str(path), locate=what == "folder"):
             raise SeparatorError(
                 f"no program on this machine opens {path.parent if what == 'folder' else path}"
             )

@@ -6,10 +6,9 @@ import io
 import os
 import signal
 import sys
-from typing import Annotated, Any
+from typing import Any
 
-import typer
-from typer.core import TyperGroup
+import click
 
 from separator import __version__
 from separator.cli.apply import apply
@@ -26,44 +25,31 @@ from separator.errors import SeparatorError, UsageError
 _BLAS_THREADS = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 
 
-class _Commands(TyperGroup):
+class _Commands(click.Group):
     """Turns the errors that a user can mend into a message and an exit code."""
 
-    def invoke(self, ctx: Any) -> Any:
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)  # as they are given, and not by the alphabet
+
+    def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
         except BrokenPipeError:
             raise
+        except KeyboardInterrupt:
+            ctx.exit(128 + signal.SIGINT)
         except (SeparatorError, OSError) as error:
             say(error, label="error")
-            raise typer.Exit(2 if isinstance(error, UsageError) else 1) from error
+            ctx.exit(2 if isinstance(error, UsageError) else 1)
 
 
-app = typer.Typer(
+@click.group(
     cls=_Commands,
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,  # Rich's help pages take longer to import than all the rest
+    commands=[serve, separate, apply, inspect, compare, evaluate],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-app.command("app")(serve)
-for command in (separate, apply, inspect, compare, evaluate):
-    app.command()(command)
-
-
-def _print_version(asked: bool) -> None:
-    if asked:
-        typer.echo(f"separator {__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _options(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
-    ] = False,
-) -> None:
+@click.version_option(__version__, message="separator %(version)s", help="Show the version.")
+def app() -> None:
     """Turn multi-microphone recordings into stems.
 
     Start with: separator app, or separator separate RECORDINGS -o STEMS

@@ -2,16 +2,17 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Literal
 
-import typer
+import click
 lazy from rich.progress import Progress
 
+from separator.cli import flags
 from separator.cli.console import console, printable, say
-from separator.cli.flags import named_path
+from separator.cli.flags import one_of, option
 from separator.cli.tables import print_table
 from separator.errors import UsageError
 lazy from separator.evaluation.comparing import StudyRequest
@@ -19,6 +20,8 @@ lazy from separator.evaluation.noise import NOISE_KINDS
 lazy from separator.report.comparison import PAGE_NAME
 lazy from separator.report.comparison.tables import main_tables
 lazy from separator.service.comparison import compare_into
+
+_Signals = Literal["audio", "laplace", "uniform"]
 
 
 @contextmanager
@@ -28,7 +31,7 @@ def _progress() -> Iterator[Callable[[int], None]]:
         yield lambda total: bar.update(task, total=total, advance=1)
 
 
-def _noises(values: list[str]) -> list[str | Path]:
+def _noises(values: Sequence[str]) -> list[str | Path]:
     """Kinds and files. A value is one file if that exists, whatever its name holds, and else a list."""
     words, found = {*NOISE_KINDS, "none", "clean"}, list[str | Path]()
     for value in values:
@@ -56,56 +59,56 @@ def _levels(text: str) -> list[float]:
         ) from None
 
 
+@click.command()
+@flags.path_argument("paths", nargs=-1, metavar="[PATH...]", help="Dry sources, or one multi-mic recording.")
+@flags.out(Path("comparison"))
+@option(
+    "--signals",
+    type=one_of(_Signals),
+    help="The built-in sources, if no PATH is given.  [default: audio]",
+)
+@option(
+    "--sources",
+    type=click.IntRange(min=2),
+    metavar="N",
+    help="How many built-in sources (3), or outputs of a recording.",
+)
+@option(
+    "--contrasts",
+    metavar="LIST",
+    help="Two or more of logcosh,kurtosis,gauss, and default for the whole pipeline.  [default: all]",
+)
+@option(
+    "--noise",
+    multiple=True,
+    metavar="KINDS|FILE",
+    help="Some of white,pink,hum,clicks, or none, or your own noise. May be repeated.  "
+    "[default: the four kinds; none for a recording, laplace and uniform]",
+)
+@option("--levels", metavar="DB,...", help="Signal over noise at each mic.  [default: 30,20,10]")
+@option(
+    "--trials",
+    type=click.IntRange(min=2),
+    metavar="N",
+    help="More give narrower intervals.  [default: 30; 60 for clean mixes; 10 with over 8 sources]",
+)
+@option("--seconds", type=float, metavar="S", help="Length of a trial.  [default: 3]")
+@click.option(
+    "--dry/--recording", default=None, help="What the PATHs are. By default, worked out from the audio."
+)
+@option("--seed", type=click.IntRange(min=0), default=0, metavar="N", help="Start of the random generator.")
 def compare(
-    paths: Annotated[
-        list[Path] | None,
-        typer.Argument(metavar="PATH", parser=named_path, help="Dry sources, or one multi-mic recording."),
-    ] = None,
-    out: Annotated[
-        Path, typer.Option("--out", "-o", metavar="DIR", parser=named_path, help="Where the results go.")
-    ] = Path("comparison"),
-    signals: Annotated[
-        Literal["audio", "laplace", "uniform"] | None,
-        typer.Option(help="The built-in sources, if no PATH is given.  [default: audio]"),
-    ] = None,
-    sources: Annotated[
-        int | None,
-        typer.Option(min=2, metavar="N", help="How many built-in sources (3), or outputs of a recording."),
-    ] = None,
-    contrasts: Annotated[
-        str | None,
-        typer.Option(
-            metavar="LIST",
-            help="Two or more of logcosh,kurtosis,gauss, and default for the whole pipeline.  [default: all]",
-        ),
-    ] = None,
-    noise: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="KINDS|FILE",
-            help="Some of white,pink,hum,clicks, or none, or your own noise. May be repeated.  "
-            "[default: the four kinds; none for a recording, laplace and uniform]",
-        ),
-    ] = None,
-    levels: Annotated[
-        str | None, typer.Option(metavar="DB,...", help="Signal over noise at each mic.  [default: 30,20,10]")
-    ] = None,
-    trials: Annotated[
-        int | None,
-        typer.Option(
-            min=2,
-            metavar="N",
-            help="More give narrower intervals.  [default: 30; 60 for clean mixes; 10 with over 8 sources]",
-        ),
-    ] = None,
-    seconds: Annotated[
-        float | None, typer.Option(metavar="S", help="Length of a trial.  [default: 3]")
-    ] = None,
-    dry: Annotated[
-        bool | None,
-        typer.Option("--dry/--recording", help="What the PATHs are. By default, worked out from the audio."),
-    ] = None,
-    seed: Annotated[int, typer.Option(min=0, metavar="N", help="Start of the random generator.")] = 0,
+    paths: tuple[Path, ...],
+    out: Path,
+    signals: _Signals | None,
+    sources: int | None,
+    contrasts: str | None,
+    noise: Sequence[str],
+    levels: str | None,
+    trials: int | None,
+    seconds: float | None,
+    dry: bool | None,
+    seed: int,
 ) -> None:
     """Compare FastICA's contrast functions under noise.
 
@@ -113,7 +116,7 @@ def compare(
     recording, which has no truth, it compares leftover dependence and how far noise moves each contrast.
     """
     request = StudyRequest(
-        paths=tuple(paths or ()),
+        paths=paths,
         dry=dry,
         signals=signals,
         sources=sources,

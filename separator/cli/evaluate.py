@@ -2,13 +2,13 @@
 
 import json
 from pathlib import Path
-from statistics import fmean
-from typing import Annotated, Any
+from typing import Any
+lazy from statistics import fmean
 
-import typer
+import click
 
+from separator.cli import flags
 from separator.cli.console import say
-from separator.cli.flags import named_path
 from separator.cli.tables import print_table
 lazy from separator.evaluation.inputs import Evaluation, evaluate_files
 
@@ -33,19 +33,12 @@ def _plain(result: Evaluation) -> dict[str, Any]:
     }
 
 
-def evaluate(
-    stems: Annotated[
-        Path,
-        typer.Argument(metavar="STEMS", parser=named_path, help="A folder of stems, or one file of them."),
-    ],
-    truth: Annotated[
-        Path, typer.Argument(metavar="TRUTH", parser=named_path, help="The true sources, likewise.")
-    ],
-    taps: Annotated[
-        int, typer.Option(metavar="N", help="Length of the filter that SDR and SIR forgive.")
-    ] = 512,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON in place of a table.")] = False,
-) -> None:
+@click.command()
+@flags.path_argument("stems", help="A folder of stems, or one file of them.")
+@flags.path_argument("truth", help="The true sources, likewise.")
+@flags.option("--taps", default=512, metavar="N", help="Length of the filter that SDR and SIR forgive.")
+@flags.switch("--json", "as_json", help="Print JSON in place of a table.")
+def evaluate(stems: Path, truth: Path, taps: int, as_json: bool) -> None:
     """Score stems against their true sources.
 
     Matches each source to a stem, whatever their names and order, and prints SDR, SI-SDR and SIR in dB.

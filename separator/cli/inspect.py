@@ -1,21 +1,24 @@
 """``separator inspect``."""
 
 import json
-from collections.abc import Iterable
+import sys
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict
-from typing import Annotated, Any
+from pathlib import Path
+from typing import Any
 
-import typer
+import click
 
 from separator.cli import flags
 from separator.cli.console import printable, say
 from separator.cli.progress import ProgressBar
 from separator.cli.tables import print_table
 from separator.errors import InputError
+from separator.options import Sync
 lazy from separator.analysis.relations import Sharing
 lazy from separator.audio.takes.alignments import Alignments
 lazy from separator.audio.takes.clock_facts import recorder_facts
-lazy from separator.audio.takes.finding import find_takes
+lazy from separator.audio.takes.finding import Grouping, find_takes
 lazy from separator.audio.takes.reader import open_take
 lazy from separator.service.inspection import Inspection, inspect_recording
 
@@ -93,18 +96,16 @@ def _print_findings(found: Inspection) -> None:
         print(printable(f"  a stem from {stem.channel} {name}{role}: {stem.verdict}"))
 
 
-def inspect(
-    paths: flags.Paths,
-    takes: flags.Takes = "auto",
-    sync: flags.Sync = "auto",
-    as_json: Annotated[
-        bool, typer.Option("--json", help="Print a JSON list, with one entry for each take.")
-    ] = False,
-) -> None:
+@click.command()
+@flags.paths
+@flags.takes
+@flags.sync
+@flags.switch("--json", "as_json", help="Print a JSON list, with one entry for each take.")
+def inspect(paths: Sequence[Path], grouping: Grouping, sync: Sync, as_json: bool) -> None:
     """Show what is in recordings, and what `separate` would do with them."""
     entries: list[dict[str, Any]] = []
     with ProgressBar() as bar:
-        listed = find_takes(paths, takes, sync, Alignments(bar.aligning))
+        listed = find_takes(paths, grouping, sync, Alignments(bar.aligning))
     for take in listed:
         try:
             with open_take(take) as recording:
@@ -135,4 +136,4 @@ def inspect(
     if as_json:
         print(json.dumps(entries, indent=2, allow_nan=False))
     if any("error" in entry for entry in entries):
-        raise typer.Exit(1)
+        sys.exit(1)

@@ -1,14 +1,20 @@
 """``separator separate``."""
 
-from typing import Annotated, cast, get_args
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, cast, get_args
 
-import typer
+import click
 
 from separator.cli import flags
+from separator.cli.flags import one_of, option, switch
 from separator.errors import UsageError
 from separator.options import ContrastName, Method, Options, TrackRole
-from separator.service.settings import FitRequest, Output
+from separator.service.settings import FitRequest
 lazy from separator.cli.session import run_session
+
+_lists = partial(option, multiple=True, metavar="LIST")
 
 
 def _strength(text: str) -> tuple[str | None, float]:
@@ -30,103 +36,76 @@ def _role(text: str) -> tuple[str, TrackRole]:
     return tracks, cast(TrackRole, role)
 
 
+@click.command()
+@flags.paths
+@option(
+    "--method",
+    type=one_of(Method),
+    default="auto",
+    help="bleed for a close mic on each player, room for shared mics, or fastica for a mix with no "
+    "delays or echoes. auto chooses from the audio.",
+)
+@option(
+    "--sources",
+    type=int,
+    metavar="N",
+    help="The number of stems, which may exceed the channels. By default it is estimated.",
+)
+@option(
+    "--contrast",
+    type=one_of(ContrastName),
+    help="FastICA's contrast function: log cosh y (the default), y^4 or -exp(-y^2/2). "
+    "Add --no-refine to hear the difference. Implies --method fastica.",
+)
+@switch("--no-refine", help="Run textbook FastICA, with no refinement. Implies --method fastica.")
+@switch("--no-denoise", help="Use fixed linear filters only: no masks, noise reduction or repairs.")
+@_lists(
+    "--group",
+    help="Mics on one instrument, which keep each other's sound. Give it once for each group. "
+    "Implies --method bleed.",
+)
+@_lists("--leave", help="Hand these tracks back unchanged. They still help to clean the others.")
+@_lists("--clean", help="Clean these tracks, whatever their role. Implies --method bleed.")
+@_lists(
+    "--strength",
+    metavar="[LIST=]X",
+    help="How hard bleed is removed: 0 removes nothing, 1 is the most faithful, 2 removes the most. "
+    "Tom=0.5 sets it for some tracks only. May be repeated.  [default: 1]",
+)
+@_lists(
+    "--role",
+    metavar="LIST=ROLE",
+    help="Say what these tracks are: close, drum, overhead, room or direct. Implies --method bleed.",
+)
+@option(
+    "--channels",
+    metavar="LIST",
+    help="The channels to use. By default, all except dead inputs, safety copies and mixdowns.",
+)
+@option(
+    "--max-latency", type=float, metavar="MS", help="The longest delay that the model may have in live use."
+)
+@option("--seed", default=0, metavar="N", help="The seed of FastICA's random start.")
+@_lists(
+    "--only", metavar="TAKE", help="Do only the take that --dry-run lists under this name. May be repeated."
+)
+@flags.of_a_run
 def separate(
-    paths: flags.Paths,
-    out: flags.Out = flags.DEFAULT_OUT,
-    method: Annotated[
-        Method,
-        typer.Option(
-            help="bleed for a close mic on each player, room for shared mics, or fastica for a mix with no "
-            "delays or echoes. auto chooses from the audio."
-        ),
-    ] = "auto",
-    sources: Annotated[
-        int | None,
-        typer.Option(
-            metavar="N",
-            help="The number of stems, which may exceed the channels. By default it is estimated.",
-        ),
-    ] = None,
-    contrast: Annotated[
-        ContrastName | None,
-        typer.Option(
-            help="FastICA's contrast function: log cosh y (the default), y^4 or -exp(-y^2/2). "
-            "Add --no-refine to hear the difference. Implies --method fastica."
-        ),
-    ] = None,
-    no_refine: Annotated[
-        bool,
-        typer.Option(
-            "--no-refine", help="Run textbook FastICA, with no refinement. Implies --method fastica."
-        ),
-    ] = False,
-    no_denoise: Annotated[
-        bool,
-        typer.Option(
-            "--no-denoise", help="Use fixed linear filters only: no masks, noise reduction or repairs."
-        ),
-    ] = False,
-    group: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="LIST",
-            help="Mics on one instrument, which keep each other's sound. Give it once for each group. "
-            "Implies --method bleed.",
-        ),
-    ] = None,
-    leave: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="LIST", help="Hand these tracks back unchanged. They still help to clean the others."
-        ),
-    ] = None,
-    clean: Annotated[
-        list[str] | None,
-        typer.Option(metavar="LIST", help="Clean these tracks, whatever their role. Implies --method bleed."),
-    ] = None,
-    strength: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="[LIST=]X",
-            help="How hard bleed is removed: 0 removes nothing, 1 is the most faithful, 2 removes the most. "
-            "Tom=0.5 sets it for some tracks only. May be repeated.  [default: 1]",
-        ),
-    ] = None,
-    role: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="LIST=ROLE",
-            help="Say what these tracks are: close, drum, overhead, room or direct. Implies --method bleed.",
-        ),
-    ] = None,
-    channels: Annotated[
-        str | None,
-        typer.Option(
-            metavar="LIST",
-            help="The channels to use. By default, all except dead inputs, safety copies and mixdowns.",
-        ),
-    ] = None,
-    max_latency: Annotated[
-        float | None,
-        typer.Option(metavar="MS", help="The longest delay that the model may have in live use."),
-    ] = None,
-    seed: Annotated[int, typer.Option(metavar="N", help="The seed of FastICA's random start.")] = 0,
-    takes: flags.Takes = "auto",
-    sync: flags.Sync = "auto",
-    only: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="TAKE", help="Do only the take that --dry-run lists under this name. May be repeated."
-        ),
-    ] = None,
-    stem_format: flags.StemFormat = "float",
-    names: flags.StemNames = "numbered",
-    keep_bleed: flags.KeepBleed = False,
-    no_report: flags.NoReport = False,
-    jobs: flags.Jobs = None,
-    scheduler: flags.Scheduler = None,
-    force: flags.Force = False,
-    dry_run: flags.DryRun = False,
+    paths: Sequence[Path],
+    method: Method,
+    sources: int | None,
+    contrast: ContrastName | None,
+    no_refine: bool,
+    no_denoise: bool,
+    group: Sequence[str],
+    leave: Sequence[str],
+    clean: Sequence[str],
+    strength: Sequence[str],
+    role: Sequence[str],
+    channels: str | None,
+    max_latency: float | None,
+    seed: int,
+    **run: Any,
 ) -> None:
     """Separate recordings into stems.
 
@@ -135,7 +114,7 @@ def separate(
 
     A LIST names tracks or channels, with commas between: Vocal,Bass or 1-4,7.
     """
-    strengths = [_strength(text) for text in strength or ()]
+    strengths = [_strength(text) for text in strength]
     options = Options(
         method=method,
         sources=sources,
@@ -149,22 +128,10 @@ def separate(
     request = FitRequest(
         options,
         channels,
-        group or (),
-        leave or (),
-        clean or (),
+        group,
+        leave,
+        clean,
         [(tracks, value) for tracks, value in strengths if tracks is not None],
-        [_role(text) for text in role or ()],
+        [_role(text) for text in role],
     )
-    output = Output(format=stem_format, names=names, keep_bleed=keep_bleed, report=not no_report, force=force)
-    run_session(
-        paths,
-        request,
-        output,
-        out,
-        grouping=takes,
-        sync=sync,
-        only=only or (),
-        workers=jobs,
-        scheduler=scheduler,
-        dry_run=dry_run,
-    )
+    run_session(paths, request, **run)

@@ -2,9 +2,8 @@
 
 import gc
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 from separator.cli import flags
 from separator.cli.console import say
@@ -15,28 +14,18 @@ lazy from separator.service.workspace.library import Library
 lazy from separator.service.workspace.results import results_folder
 
 
-def serve(
-    path: Annotated[
-        Path | None,
-        typer.Argument(
-            metavar="[PATH]", parser=flags.named_path, help="Recordings to open, or earlier results."
-        ),
-    ] = None,
-    out: flags.Out = flags.DEFAULT_OUT,
-    port: Annotated[
-        int,
-        typer.Option(
-            min=0,
-            max=65535,
-            metavar="N",
-            help="The port on 127.0.0.1. By default, any that is free.",
-            show_default=False,
-        ),
-    ] = 0,
-    no_browser: Annotated[
-        bool, typer.Option("--no-browser", help="Print the address, and do not open a browser.")
-    ] = False,
-) -> None:
+@click.command("app")
+@flags.path_argument("path", required=False, help="Recordings to open, or earlier results.")
+@flags.out()
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=0,
+    metavar="N",
+    help="The port on 127.0.0.1. By default, any that is free.",
+)
+@flags.switch("--no-browser", help="Print the address, and do not open a browser.")
+def serve(path: Path | None, out: Path, port: int, no_browser: bool) -> None:
     """Open the app in your browser, to separate, listen and adjust.
 
     The app can be reached from this machine only, at the address that it prints. Ctrl-C stops it.

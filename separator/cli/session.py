@@ -1,9 +1,8 @@
 """What `separate` and `apply` share: start a run, and show how it goes."""
 
+import sys
 from collections.abc import Sequence
 from pathlib import Path
-
-import typer
 
 from separator.audio.takes.finding import Grouping
 from separator.cli import summary
@@ -14,7 +13,7 @@ from separator.service.alignments import Aligning
 from separator.service.events import Compiling, Ended, Event, Notice, Planned, Progress
 from separator.service.job import Job, Outcome
 from separator.service.run import Request, Run
-from separator.service.settings import FitRequest, Output, SavedModel
+from separator.service.settings import FitRequest, Format, Names, Output, SavedModel
 
 
 class _Display:
@@ -53,17 +52,22 @@ class _Display:
 def run_session(
     paths: Sequence[Path],
     recipe: FitRequest | SavedModel,
-    output: Output,
-    out: Path,
     *,
+    out: Path,
     grouping: Grouping,
     sync: Sync,
-    only: Sequence[str] = (),
+    stem_format: Format,
+    names: Names,
+    keep_bleed: bool,
+    no_report: bool,
     workers: int | None,
     scheduler: str | None,
+    force: bool,
     dry_run: bool,
+    only: Sequence[str] = (),
 ) -> None:
     """Do every take under ``paths``, and exit with 1 if any failed."""
+    output = Output(format=stem_format, names=names, keep_bleed=keep_bleed, report=not no_report, force=force)
     request = Request(
         paths=paths,
         out=out,
@@ -86,4 +90,4 @@ def run_session(
         outcomes = results.outcomes
         summary.print_outcomes(outcomes, out, results.index)
     if any(outcome.error for outcome in outcomes):
-        raise typer.Exit(1)
+        sys.exit(1)
