@@ -6,7 +6,6 @@ file holds the state of the input files: while that is unchanged, so is the soun
 
 import hashlib
 import json
-import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -14,6 +13,7 @@ from pathlib import Path
 from typing import cast
 
 import numpy as np
+from zlib_ng.zlib_ng import crc32
 
 from separator.audio.formats.files import AudioFile, reading
 from separator.audio.recording import blocks, channel_count
@@ -47,7 +47,7 @@ class SoundDigest:
     def add(self, block: np.ndarray) -> np.ndarray:
         """Take in the next (channels, n), and hand it on."""
         rows = np.ascontiguousarray(block, "<f4")
-        self._sums = [zlib.crc32(row.data, so_far) for row, so_far in zip(rows, self._sums, strict=True)]
+        self._sums = [crc32(row.data, so_far) for row, so_far in zip(rows, self._sums, strict=True)]
         return block
 
     @property

@@ -1,13 +1,13 @@
 """Writing audio files. The same samples always give the same bytes."""
 
 import struct
-import zlib
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
 import numpy as np
+from zlib_ng.zlib_ng import crc32
 lazy import soundfile as sf
 
 from separator.audio.formats import pcm
@@ -30,7 +30,7 @@ def file_digest(path: Path) -> str:
     size = checksum = 0
     with path.open("rb") as file:
         while data := file.read(2**20):
-            size, checksum = size + len(data), zlib.crc32(data, checksum)
+            size, checksum = size + len(data), crc32(data, checksum)
     return _digest(size, checksum)
 
 
@@ -81,7 +81,7 @@ class WavWriter:
 
     def _put(self, data: memoryview) -> None:
         self._file.write(data)
-        self._size, self._checksum = self._size + data.nbytes, zlib.crc32(data, self._checksum)
+        self._size, self._checksum = self._size + data.nbytes, crc32(data, self._checksum)
 
     def write(self, block: np.ndarray) -> None:
         for span in spans(block.shape[1], _PIECE_FRAMES):
