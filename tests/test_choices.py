@@ -49,13 +49,13 @@ def test_any_choices_are_those_that_their_command_asks_for(edits):
     for edit in edits:
         with suppress(UsageError):
             choices = edited(choices, edit, TRACKS)
-    with patch("separator.cli.session.run_session") as session:
+    with patch("separator.cli.session.Run") as session, patch("separator.cli.summary.print_outcomes"):
         result = run(
             "separate", "take.wav", *option_words(fit_request(choices.options, TRACKS), choices.output)
         )
     assert result.exit_code == 0, result.output
-    _, request, output, _ = session.call_args.args
-    assert Choices(request.options_for(TRACKS), output) == choices
+    request = session.call_args.args[0]
+    assert Choices(request.recipe.options_for(TRACKS), request.output) == choices
 
 
 def fit(recording, **options):

@@ -3,9 +3,12 @@
 import ctypes
 import platform
 
-_TRIM_THRESHOLD, _TOP_PAD, _MMAP_MAX = -1, -2, -4  # parameters of mallopt(3)
-_KEPT_BYTES = 2**29
-_THREAD_HEAP_BYTES = 2**26  # with this much padding, glibc also keeps the heaps of other threads
+_SETTINGS = {  # parameters of mallopt(3)
+    -1: 2**29,  # M_TRIM_THRESHOLD: the free bytes that are kept
+    -2: 2**26,  # M_TOP_PAD: the bytes by which the heap grows
+    -4: 0,  # M_MMAP_MAX: no array gets pages of its own
+    -8: 1,  # M_ARENA_MAX: what one thread frees, any other can use
+}
 
 _tuned: list[ctypes.CDLL] = []
 
@@ -18,11 +21,11 @@ def reuse_freed_memory() -> None:
     """
     if platform.libc_ver()[0] == "glibc":
         _tuned.append(library := ctypes.CDLL(None))
-        for setting in ((_MMAP_MAX, 0), (_TRIM_THRESHOLD, _KEPT_BYTES), (_TOP_PAD, _THREAD_HEAP_BYTES)):
+        for setting in _SETTINGS.items():
             library.mallopt(*setting)
 
 
 def release_freed_memory() -> None:
-    """Hand back what was kept. Each thread has a heap of its own, which the others cannot reuse."""
+    """Hand back what was kept."""
     for library in _tuned:
         library.malloc_trim(0)

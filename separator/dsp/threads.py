@@ -5,15 +5,16 @@ Work is always cut by its size and never by the number of threads, so results do
 
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, suppress
 from functools import cache
 from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
-WORKER_NAME = "separator-maths"
+_MOST_THREADS = 8
 
 
 def cores() -> int:
@@ -21,10 +22,40 @@ def cores() -> int:
     return os.process_cpu_count() or 1
 
 
+class _Pool:
+    """Threads that take work only while a core is idle, so that none waits behind another's."""
+
+    def __init__(self, size: int) -> None:
+        self._threads, self._lock = ThreadPoolExecutor(size, "separator-maths"), threading.Lock()
+        self._idle = size - 1  # the caller has a core too
+
+    def _free(self, count: int) -> None:
+        with self._lock:
+            self._idle += count
+
+    def start(self, work: Callable[[], None]) -> Future[None] | None:
+        with self._lock:
+            if self._idle < 1:
+                return None
+            self._idle -= 1
+        helper = self._threads.submit(work)
+        helper.add_done_callback(lambda _: self._free(1))
+        return helper
+
+    def wait_for(self, helper: Future[None]) -> None:
+        """Meanwhile the caller's core is free for any work that the helper hands out."""
+        if not helper.cancel():
+            self._free(1)
+            try:
+                helper.result()
+            finally:
+                self._free(-1)
+
+
 @cache
-def _pool(_process: int) -> ThreadPoolExecutor:
+def _pool(_process: int) -> _Pool:
     """Keyed by process, since a forked child inherits a pool without its threads."""
-    return ThreadPoolExecutor(min(cores(), 8), WORKER_NAME)
+    return _Pool(min(cores(), _MOST_THREADS))
 
 
 _libraries = cache(
@@ -38,11 +69,36 @@ def single_threaded_blas() -> AbstractContextManager[Any]:
 
 
 def thread_map[Item, Result](function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """``[function(item) for item in items]`` on all cores. Nested calls run in the calling thread."""
-    items = list(items)
-    if len(items) < 2 or threading.current_thread().name.startswith(WORKER_NAME):
-        return [function(item) for item in items]
-    return list(_pool(os.getpid()).map(function, items))
+    """``[function(item) for item in items]``, in the calling thread and on any idle cores. Calls may nest."""
+    waiting = deque(enumerate(items))
+    if len(waiting) < 2:
+        return [function(item) for _, item in waiting]
+    pool, helpers = _pool(os.getpid()), list[Future[None]]()
+    results, errors = dict[int, Result](), dict[int, Exception]()
+
+    def work(before_each: Callable[[], None] = lambda: None) -> None:
+        with suppress(IndexError):  # none is left
+            while not errors:
+                index, item = waiting.popleft()
+                before_each()
+                try:
+                    results[index] = function(item)
+                except Exception as error:
+                    errors[index] = error
+
+    def recruit() -> None:
+        while len(helpers) < len(waiting) and (helper := pool.start(work)):
+            helpers.append(helper)
+
+    try:
+        work(recruit)
+    finally:
+        waiting.clear()  # so that Ctrl-C stops the helpers too
+    for helper in helpers:
+        pool.wait_for(helper)
+    if errors:
+        raise errors[min(errors)]
+    return [results.pop(index) for index in range(len(results))]
 
 
 def thread_starmap[Result](function: Callable[..., Result], *columns: Iterable[Any]) -> list[Result]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from separator.audio.excerpt import Excerpt
 from separator.audio.recording import ArrayRecording, blocks
-from separator.dsp.threads import even_spans, thread_map
+from separator.dsp.threads import even_spans, thread_map, thread_starmap
 from separator.errors import InputError
 from separator.model.stages import Matrix, Sidechained, Spectral, Stage
 
@@ -160,8 +160,11 @@ def run_stages(stages: Sequence[Stage], excerpt: Excerpt) -> Excerpt:
     if not stages:
         return excerpt
     result = np.empty((stages[-1].outputs, excerpt.audio.shape[1]), np.float32)
-    for at, start, stretch in zip((0, *excerpt.joins), excerpt.starts, excerpt.stretches(), strict=True):
+
+    def run(at: int, start: int, stretch: np.ndarray) -> None:
         stream = Stream(stages, excerpt.channels, range(excerpt.channels), start)
         fill(result[:, at:], stream.aligned(blocks(ArrayRecording(stretch, excerpt.rate))))
+
+    thread_starmap(run, (0, *excerpt.joins), excerpt.starts, excerpt.stretches())
     repairs = all(isinstance(stage, Spectral) and stage.subtractive for stage in stages)
     return excerpt.repaired_as(result) if repairs else excerpt.with_audio(result)

@@ -7,14 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from separator.audio.recording import Recording
-from separator.dsp import threads
 from separator.model import Model
 from separator.model.stream import Stream
 
 _RUN_UP_SECONDS = 1.5  # longer than the filters, and than most of a drum's ring
 _MOST_STREAMS = 4
-# `thread_map` runs inline in threads of this name. In the shared pool, a preview would wait behind a fit.
-_THREADS = ThreadPoolExecutor(_MOST_STREAMS, f"{threads.WORKER_NAME}-preview")
+_THREADS = ThreadPoolExecutor(_MOST_STREAMS, "separator-preview")
 
 
 class Preview:
