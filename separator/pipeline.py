@@ -57,8 +57,8 @@ def _followed_by(first: Solution, second: Solution) -> Solution:
     )
 
 
-def _run_steps(steps: Sequence[Step], context: Context, progress: Progress) -> tuple[Solution, Excerpt]:
-    """Fit each step to the outputs of those before it. Returns them as one, and the excerpt's stems."""
+def _run_steps(steps: Sequence[Step], context: Context, progress: Progress) -> tuple[Solution, Context]:
+    """Fit each step to the outputs of those before it. Returns them as one, and the last context."""
     whole = Solution(stages=(), mics=tuple(range(len(context.channels))), session=context.session)
     left = context.latency
     for index, step in enumerate(steps):
@@ -84,7 +84,7 @@ def _run_steps(steps: Sequence[Step], context: Context, progress: Progress) -> t
             if found.reason:
                 break
     progress(len(steps) / (len(steps) + 1))
-    return whole, context.excerpt
+    return whole, context
 
 
 def _without_harm(solution: Solution, tracks: Excerpt, stems: Excerpt) -> tuple[Solution, Excerpt]:
@@ -99,7 +99,7 @@ def _without_harm(solution: Solution, tracks: Excerpt, stems: Excerpt) -> tuple[
     return _without_harm(solution, tracks, run_stages(stages, tracks))
 
 
-def _in_order(solution: Solution, stems: Excerpt) -> tuple[Solution, Excerpt, np.ndarray]:
+def _in_order(solution: Solution, after: Context) -> tuple[Solution, Excerpt, np.ndarray]:
     """Stems in the order of their mics; of two from one mic, first the one that the mic hears more of."""
     same = np.eye(len(solution.mics), dtype=np.float32)
     shares = same if solution.shares is None else solution.shares
@@ -111,18 +111,22 @@ def _in_order(solution: Solution, stems: Excerpt) -> tuple[Solution, Excerpt, np
         shares=shares[order],
         by_output={name: [values[output] for output in order] for name, values in solution.by_output.items()},
     )
-    return ordered, stems.select(order.tolist()), order
+    if after.pending:  # then the stems come out in order, and need no copy
+        return ordered, run_stages(reordered(after.pending, order), after.source), order
+    return ordered, after.source.select(order.tolist()), order
 
 
 def _fit_steady(start: Start, plan: Plan, progress: Progress) -> SteadyFit:
     whole, gain = start.whole, start.gain
     used, recording = start.context.channels, start.context.recording
     tracks = plan.context.excerpt
-    solution, stems = _run_steps(plan.steps, plan.context, progress)
+    solution, after = _run_steps(plan.steps, plan.context, progress)
     delays, late = start.delays, start.late
     if any(delays) and not solution.stages:  # then what seemed a late track was a loop or a double
         delays, late = (), None
-    solution, stems, order = _in_order(*_without_harm(solution, tracks, stems))
+    solution, stems, order = _in_order(solution, after)
+    del after
+    solution, stems = _without_harm(solution, tracks, stems)
     session, mismatch = solution.session, plan.choice.mismatch
     quality = rate_stems(Separated(tracks, solution.stages, stems, solution.mics), session, mismatch)
     assert solution.shares is not None

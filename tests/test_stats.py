@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose
 from sklearn import decomposition, linear_model
 
 from separator import SeparatorError, stats
+from separator.stats.moments import pooled_covariance
 
 seeds = st.integers(0, 2**32 - 1)
 
@@ -226,3 +227,13 @@ def test_a_mixdown_and_a_dead_channel_in_least_squares():
 def test_bad_input_names_its_cause(call, cause):
     with pytest.raises(SeparatorError, match=cause):
         call()
+
+
+@given(st.integers(0, 2**31), st.lists(st.integers(2, 50), min_size=1, max_size=5))
+def test_pooling_the_summaries_of_parts_gives_that_of_the_whole(seed, lengths):
+    rng = np.random.default_rng(seed)
+    parts = [np.vstack([rng.normal(rng.normal(1e3), size=(2, n)), np.full(n, 0.1)]) for n in lengths]
+    pooled, whole = pooled_covariance([*map(stats.covariance, parts)]), np.hstack(parts)
+    np.testing.assert_allclose(pooled.matrix, np.cov(whole), atol=1e-9)
+    np.testing.assert_allclose(pooled.mean, whole.mean(axis=1))
+    assert pooled.deviation[2] == 0

@@ -12,7 +12,7 @@ from separator.audio.excerpt import Excerpt
 from separator.audio.recording import Recording, channel_names, common_span
 from separator.diagnostics import Change, ChangeKind
 from separator.dsp.stft import window_near
-from separator.dsp.threads import spans
+from separator.dsp.threads import spans, thread_map
 from separator.methods.changes.dropouts import MicWatch
 from separator.methods.changes.gains import Turn, find_turns, on_its_own_mic, sharpest_flip, timed, undone
 from separator.methods.changes.moves import (
@@ -118,11 +118,12 @@ class Watch:
         length -= length % (window // STEPS)
         starts = first + slot * np.arange(count)
         bins, rows = min(_TOP_HZ * window // rate, window // 2), self._channels
-        parts = []
-        for some in spans(count, 2**20 // (length * len(rows))):
+
+        def look(some: slice) -> Probes:
             clips = np.array([self._recording.read(at, at + length)[rows] for at in starts[some].tolist()])
-            parts.append(probes_of(clips, starts[some], rate, window, bins))
-        return Probes.joined(parts, density)
+            return probes_of(clips, starts[some], rate, window, bins)
+
+        return Probes.joined(thread_map(look, spans(count, 2**20 // (length * len(rows)))), density)
 
     def _around(self, start: float, stop: float) -> Probes:
         first, last = sorted((start, stop))

@@ -35,7 +35,7 @@ def check_size(recording: Recording, options: Options) -> None:
 
 def channels_to_use(excerpt: Excerpt, options: Options) -> tuple[ChannelStatus, ...]:
     """The user's choice if there is one, else what the signal says."""
-    if not np.ptp(excerpt.audio, axis=1).any():
+    if not any(map(np.ptp, excerpt.audio)):
         raise InputError("it is silent: no channel holds any sound")
     if options.channels is None:
         return screen(excerpt)

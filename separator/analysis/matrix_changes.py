@@ -13,7 +13,7 @@ from separator.analysis.mixture import matrix_fit, mixture_kind
 from separator.analysis.parts import LevelledRecording
 from separator.audio.excerpt import Excerpt
 from separator.audio.recording import CroppedRecording, Recording
-from separator.dsp.stft import window_near
+from separator.dsp.stft import Framing, window_near
 from separator.dsp.threads import spans
 from separator.errors import InputError
 from separator.methods.changes.gains import Turn, on_its_own_mic
@@ -25,7 +25,7 @@ from separator.methods.changes.matrix import (
     undoing,
     unsteadiness,
 )
-from separator.methods.matrix.tiles import Tiles, spectra_of
+from separator.methods.matrix.tiles import Tiles
 
 _WINDOW_SECONDS = 0.023
 _TILES = 16, 0.5  # the least width of a band in bins, and its growth: about eight bands
@@ -50,7 +50,8 @@ def _frames(
 
     def covariances(some: slice) -> np.ndarray:
         clips = np.stack([recording.read(at, at + window)[list(channels)] for at in starts[some].tolist()], 1)
-        return Tiles(spectra_of(clips - clips.mean(axis=2, keepdims=True)), *_TILES).covariances
+        clips -= clips.mean(axis=2, keepdims=True)
+        return Tiles(Framing(window, window).analyse(clips.reshape(len(clips), -1)), *_TILES).covariances
 
     found = np.concatenate([covariances(some) for some in spans(count, _GLANCE_FRAMES)], axis=3)
     # In a pause there is only noise, which the sources' matrix need not unmix.

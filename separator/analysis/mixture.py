@@ -6,15 +6,15 @@ outputs in phase with each other, there are more sources than channels.
 """
 
 from dataclasses import dataclass, field
-from itertools import pairwise
 from typing import Literal
 
 import numpy as np
 
 from separator.audio.excerpt import Excerpt, once_per_excerpt
+from separator.dsp.threads import thread_map, thread_starmap
 from separator.errors import InputError
 from separator.methods.matrix.denoise import is_clean
-from separator.methods.matrix.tiles import Tiles, draw_frames, spectra_of
+from separator.methods.matrix.tiles import Tiles, draw_frames
 from separator.methods.matrix.unmixing import Mixture, fit_mixture
 from separator.methods.repair.faults import Faults, find_faults
 from separator.stats.moments import reciprocal
@@ -101,12 +101,14 @@ def _coherence(spectra: np.ndarray, rate: int) -> tuple[float, float]:
     """
     spectra = spectra[:, :, 1 : int(spectra.shape[2] * min(1, 2 * _TOP_HZ / rate)) + 1]
     frames, channels, bins = spectra.shape
-    phases = spectra / (np.abs(spectra) + np.finfo(np.float32).tiny)
+
+    def mean_phases(some: np.ndarray) -> np.ndarray:
+        x = np.ascontiguousarray(spectra[some].T)
+        x *= 1 / (np.abs(x) + np.finfo(np.float32).tiny)
+        return (x @ x.conj().mT)[:, ~np.eye(channels, dtype=bool)] / x.shape[2]
+
     half = np.arange(frames) // 2 % 2 == 0
-    halves = (np.ascontiguousarray(phases[part].transpose(2, 1, 0)) for part in (half, ~half))
-    first, second = (
-        (x @ x.conj().transpose(0, 2, 1))[:, ~np.eye(channels, dtype=bool)] / x.shape[2] for x in halves
-    )
+    first, second = thread_map(mean_phases, (half, ~half))
     real, imaginary = (
         np.median([group.mean() for group in np.array_split(part, min(_GROUPS, bins))])
         for part in (first.real * second.real, first.imag * second.imag)
@@ -119,8 +121,8 @@ def _shared(mixture: Mixture, *, crackling: bool) -> float:
     outputs, tiles = mixture.outputs, Tiles(mixture.outputs)
     floors = mixture.unmixing @ tiles.as_floor(mixture.noise) @ mixture.unmixing.T
     apart = ~np.eye(outputs.shape[1], dtype=bool)
-    sums, counts = np.zeros((2, len(floors), len(outputs)))
-    for band, (floor, (low, high)) in enumerate(zip(floors, pairwise(tiles.edges), strict=True)):
+
+    def of_band(floor: np.ndarray, low: int, high: int) -> tuple[np.ndarray, np.ndarray]:
         tile = outputs[:, :, low:high].astype(complex)
         cross = tile @ tile.conj().transpose(0, 2, 1) / (high - low)
         power = np.einsum("tnn->tn", cross.real)
@@ -128,8 +130,9 @@ def _shared(mixture: Mixture, *, crackling: bool) -> float:
         counted = heard[:, None] & apart & (power[:, :, None] < _COMPARABLE * power[:, None])
         counted &= counted.transpose(0, 2, 1)
         excess = ((cross.real - floor) ** 2 - cross.imag**2) * reciprocal(power[:, :, None] * power[:, None])
-        sums[band] = excess.sum(axis=(1, 2), where=counted)
-        counts[band] = counted.sum(axis=(1, 2)) + _PRIOR_TILES * apart.sum()
+        return excess.sum(axis=(1, 2), where=counted), counted.sum(axis=(1, 2)) + _PRIOR_TILES * apart.sum()
+
+    sums, counts = np.stack(thread_starmap(of_band, floors, tiles.edges[:-1], tiles.edges[1:]), axis=1)
     kept = np.argsort(sums.sum(axis=0))[: round(len(outputs) * (1 - crackling * _MISSED_CLICKS))]
     return float(np.median(sums[:, kept].sum(axis=1) / counts[:, kept].sum(axis=1)))
 
@@ -137,7 +140,8 @@ def _shared(mixture: Mixture, *, crackling: bool) -> float:
 @once_per_excerpt
 def channel_coherence(excerpt: Excerpt) -> Coherence:
     """What the channels have in common. This takes no fit, and settles most takes of real microphones."""
-    spectra = spectra_of(draw_frames(excerpt, _FRAMES)[0])
+    frames = draw_frames(excerpt, _FRAMES)
+    spectra = frames.spectra(frames.mean())
     return Coherence(*_coherence(spectra, excerpt.rate), _CHANCE * _FRAMES / len(spectra), excerpt.channels)
 
 

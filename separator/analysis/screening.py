@@ -13,9 +13,9 @@ from separator.analysis.steadiness import FAINT, is_steady
 from separator.audio.excerpt import Excerpt
 from separator.diagnostics import ChannelStatus
 from separator.dsp.bands import band_edges
-from separator.dsp.levels import at_safe_level
+from separator.dsp.levels import at_safe_level, extremes
 from separator.dsp.stft import Framing, power, total_power, window_near
-from separator.stats import Covariance, covariance, least_squares_among
+from separator.stats import Covariance, correlation, covariance
 from separator.stats.moments import reciprocal
 
 _SAMPLES = 2**17  # of each channel: enough for a covariance to 50 dB
@@ -99,14 +99,16 @@ def _noisy_microphones(excerpt: Excerpt, hissing: list[int], live: list[int]) ->
 def _unclipped(audio: np.ndarray, peaks: np.ndarray) -> np.ndarray:
     """The samples at which no channel is at its peak, other than channels that are hardly anywhere else."""
     top = np.abs(audio) > _NEAR_PEAK * peaks[:, None]
-    rest = np.sum(np.square(audio, dtype=float), axis=1, where=~top)
+    rest = np.einsum("ct,ct->c", audio, audio * ~top, dtype=float)
     kept = ~top[rest > 0.5 * peaks.astype(float) ** 2 * np.sqrt(top.sum(axis=1))].any(axis=0)
     return kept if kept.mean() > _LEAST_UNCLIPPED else np.ones_like(kept)
 
 
-def _is_copy(excerpt: Excerpt, summary: Covariance, pair: tuple[int, int], peaks: np.ndarray) -> bool:
-    """Whether two channels differ only by a filter, clipping and steady noise, and not by a source."""
-    unexplained = least_squares_among(summary, pair[:1], pair[1]).unexplained
+def _is_copy(excerpt: Excerpt, pair: tuple[int, int], unexplained: float, peaks: np.ndarray) -> bool:
+    """Whether two channels differ only by a filter, clipping and steady noise, and not by a source.
+
+    ``unexplained`` is the share of either's power that no multiple of the other explains.
+    """
     if not _SAME < unexplained < _ALIKE:
         return unexplained <= _SAME
     audio = excerpt.audio[list(pair)]
@@ -130,7 +132,7 @@ def _better(excerpt: Excerpt, summary: Covariance, pair: tuple[int, int], peaks:
 
 def screen(excerpt: Excerpt) -> tuple[ChannelStatus, ...]:
     """Whether each channel is live, dead, a copy of another or a mix of others."""
-    highs, lows = excerpt.audio.max(axis=1), excerpt.audio.min(axis=1)
+    lows, highs = extremes(excerpt.audio)
     peaks = np.maximum(highs, -lows)
     thinned = np.ascontiguousarray(excerpt.audio[:, :: excerpt.audio.shape[1] // _SAMPLES | 1])
     variances = covariance(thinned).matrix.diagonal()
@@ -143,8 +145,9 @@ def screen(excerpt: Excerpt) -> tuple[ChannelStatus, ...]:
     ]
     found = dict.fromkeys([*np.flatnonzero(silent).tolist(), *hissing], ChannelStatus("dead"))
     varying = np.flatnonzero(summary.deviation).tolist()
+    unexplained = 1 - correlation(summary) ** 2
     for pair in combinations(varying, 2):
-        if found.keys().isdisjoint(pair) and _is_copy(excerpt, summary, pair, peaks):
+        if found.keys().isdisjoint(pair) and _is_copy(excerpt, pair, unexplained[pair], peaks):
             kept = _better(excerpt, summary, pair, peaks)
             (dropped,) = set(pair) - {kept}
             copies = [c for c in found if found[c].of == (dropped,)]

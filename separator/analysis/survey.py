@@ -19,6 +19,7 @@ _PROBES = 400  # shared among the stretches, though each gets 2 or 3
 _GOLDEN = (5**0.5 - 1) / 2  # offsets in this ratio keep the probes off the same beat of every bar
 _MOST_BINS, _MOST_VALUES = 256, 2**22  # kept of each probe and of all, which bounds the memory
 _BATCH = 4  # stretches that one thread probes at a time
+_CELLS = 2**15  # of the probes, that one thread works on
 _BANDS = 4  # judged apart, so that a bass is not lost among cymbals
 _UNUSUAL = 2.0  # robust standard deviations at which a stretch starts to stand out ...
 _STRIKING = 20.0  # ... and at which its score levels off, so that one knock does not take every place
@@ -60,28 +61,38 @@ def _whitener(covariance: np.ndarray) -> np.ndarray:
 
 
 def _standardised(values: np.ndarray) -> np.ndarray:
-    """(channels, probes) at unit power in each channel that is not silent."""
+    """(bins, channels, probes) at unit power in each channel that is not silent."""
     values = values.astype(complex)
-    size = np.sqrt(power(values).mean(axis=1, keepdims=True))
+    size = np.sqrt(power(values).mean(axis=2, keepdims=True))
     return values / np.where(size > 0, size, 1)
+
+
+def _runs(snapshots: np.ndarray) -> list[slice]:
+    """The bins, in runs that fit the cache."""
+    return spans(len(snapshots), _CELLS // snapshots[0].size)
 
 
 def _surprises(snapshots: np.ndarray) -> np.ndarray:
     """How far each stretch stands out in what each channel has alone, (bands * channels, stretches)."""
     bins, channels, stretches, _ = snapshots.shape
-    own, level = np.zeros((_BANDS, *snapshots.shape[1:])), np.zeros((channels, stretches))
-    for index, values in enumerate(snapshots):
-        level += power(values.astype(complex)).mean(axis=2)
-        x = _standardised(values.reshape(channels, -1))
-        x /= np.sqrt(power(x).mean(axis=0) + _QUIET_PROBE)  # loudness alone is no surprise
-        whitener = _whitener(_gram(x) / x.shape[1])
-        unexplained = power(whitener.conj().T @ whitener @ x) / power(whitener).sum(axis=0)[:, None]
-        own[index * _BANDS // bins] += unexplained.reshape(values.shape)
+
+    def measure(run: slice) -> np.ndarray:
+        """Each bin's power, and the part of it that the other channels do not explain."""
+        values = snapshots[run].astype(complex)
+        x = _standardised(values.reshape(len(values), channels, -1))
+        x /= np.sqrt(power(x).mean(axis=1, keepdims=True) + _QUIET_PROBE)  # loudness alone is no surprise
+        whitener = _whitener(_gram(x) / x.shape[2])
+        unexplained = power(whitener.conj().mT @ whitener @ x) / power(whitener).sum(axis=1)[..., None]
+        return np.array([power(values), unexplained.reshape(values.shape)]).mean(axis=4)
+
+    heard, alone = np.concatenate(thread_map(measure, _runs(snapshots)), axis=1)
+    level, own = heard.sum(axis=0), np.zeros((_BANDS, channels, stretches))
+    np.add.at(own, np.arange(bins) * _BANDS // bins, alone)
     audible = (level > _AUDIBLE * level.mean(axis=1, keepdims=True)).any(axis=0)
     if not audible.any():
         return np.zeros((1, stretches))
 
-    padded = np.pad(own.mean(axis=3).reshape(-1, stretches), ((0, 0), (1, 1)), "edge")
+    padded = np.pad(own.reshape(-1, stretches), ((0, 0), (1, 1)), "edge")
     level = 3 * padded[:, 1:-1] + padded[:, 2:] + padded[:, :-2]  # a source lasts; a knock does not
     level -= np.median(level[:, audible], axis=1, keepdims=True)
     spread = MAD_TO_DEVIATION * np.median(np.abs(level[:, audible]), axis=1, keepdims=True)
@@ -105,9 +116,9 @@ def choose_stretches(recording: Recording, starts: np.ndarray, length: int, coun
     chosen = _unusual(snapshots, int(_RARE_PLACES * count))
 
     flat = snapshots.reshape(bins, channels, -1)
-    for values in flat:
-        x = _standardised(values)
-        values[:] = _whitener(_gram(x) / x.shape[1]) @ x
+    for run in _runs(snapshots):
+        x = _standardised(flat[run])
+        flat[run] = _whitener(_gram(x) / x.shape[2]) @ x
     while len(chosen) < count:
         design = np.eye(channels) + _gram(snapshots[:, :, chosen].reshape(bins, channels, -1))
         leverage = power(_whitener(design).astype(np.complex64) @ flat).sum(axis=1)

@@ -33,13 +33,15 @@ def running_mean(values: np.ndarray, reach: int) -> np.ndarray:
 
 
 def blur(values: np.ndarray, times: int = 1) -> np.ndarray:
-    """Smooth with (1/4, 1/2, 1/4), ``times`` over."""
+    """Smooth with (1/4, 1/2, 1/4), ``times`` over. The ends are mirrored."""
     for _ in range(times):
-        pairs = values[..., 1:] + values[..., :-1]
-        values = np.concatenate([pairs[..., :1], pairs], axis=-1)
-        values[..., :-1] += pairs
-        values[..., -1] *= 2
-        values *= 0.25
+        flat, sides = values.ravel(), np.empty(values.shape, values.dtype)
+        np.add(flat[:-2], flat[2:], out=sides.ravel()[1:-1])  # as one run, since short rows are slow
+        sides[..., 0], sides[..., -1] = 2 * values[..., 1], 2 * values[..., -2]
+        sides *= 0.5
+        sides += values
+        sides *= 0.5
+        values = sides
     return values
 
 

@@ -12,8 +12,8 @@ _AFTERMATH = 2, 8  # blocks after an impulse: a click is over by the first, and 
 
 def second_difference(x: np.ndarray) -> np.ndarray:
     """x[n - 1] - 2 x[n] + x[n + 1] along the last axis, and 0 at its ends."""
-    result = np.zeros_like(x)
-    slope = np.diff(x)
+    result, slope = np.empty_like(x), np.diff(x)
+    result[..., :1] = result[..., -1:] = 0
     np.subtract(slope[..., 1:], slope[..., :-1], out=result[..., 1:-1])
     return result
 

@@ -25,6 +25,17 @@ def variances(x: np.ndarray, less: np.ndarray | None = None) -> np.ndarray:
     return np.array(thread_map(of, range(len(x))))
 
 
+def extremes(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The lowest and the highest sample of each channel."""
+    lows, highs = np.transpose(thread_map(lambda channel: (channel.min(), channel.max()), x))
+    return lows, highs
+
+
+def peaks(x: np.ndarray) -> np.ndarray:
+    """The greatest magnitude in each channel."""
+    return np.abs(extremes(x)).max(axis=0)
+
+
 def deviations(x: np.ndarray) -> np.ndarray:
     """Float32 (channels,): what to divide each channel by for unit variance. It is 1 for a silent one."""
     sizes = np.sqrt(variances(x))
@@ -46,5 +57,5 @@ def safe_gain(peak: float) -> float:
 
 def at_safe_level(x: np.ndarray) -> tuple[np.ndarray, float]:
     """``x`` times the `safe_gain` of its peak, in single precision; and that gain."""
-    gain = safe_gain(max(float(x.max()), -float(x.min())))
+    gain = safe_gain(float(peaks(x).max()))
     return np.asarray(x if gain == 1 else x * gain, np.float32), gain

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
+from numpy.lib.stride_tricks import as_strided
 
 _BATCH_VALUES = 2**18  # windowed samples that one thread transforms at a time; they should stay in cache
 
@@ -71,7 +71,8 @@ class Framing:
 
     def frames(self, x: np.ndarray) -> np.ndarray:
         """A view of (channels, samples) as (frames, channels, window)."""
-        return sliding_window_view(x, self.window, axis=-1)[:, :: self.hop].transpose(1, 0, 2)
+        shape, (row, sample) = (self.count(x.shape[1]), len(x), self.window), x.strides
+        return as_strided(x, shape, (self.hop * sample, row, sample), writeable=False)
 
     def batch(self, channels: int) -> int:
         """How many frames to transform at once: what fits the cache, in the fours that the FFT takes."""

@@ -11,6 +11,7 @@ from separator.dsp.stft import power
 from separator.dsp.threads import spans, thread_map
 
 _TINY = np.float32(1e-30)
+_CELLS = 2**16  # that one thread works on
 _QUIET = 0.03  # of a channel's mean power in a bin: cells fainter than this in all channels count little
 
 
@@ -54,7 +55,8 @@ def correlations(spectra: np.ndarray, window: int) -> tuple[np.ndarray, np.ndarr
         weights = np.square(level / (level.sum(axis=1, keepdims=True) + _QUIET * level.shape[1]))
         return phases @ (weights * phases).conj().mT / np.sqrt(np.vecdot(weights, weights) + 1e-3)[:, None]
 
-    cross, lags = np.concatenate(thread_map(cross_spectra, spans(spectra.shape[2], 16))), window // 2
+    runs = spans(spectra.shape[2], _CELLS // (len(spectra) * spectra.shape[1]))
+    cross, lags = np.concatenate(thread_map(cross_spectra, runs)), window // 2
     correlation = power(np.fft.ifft(cross, lags, axis=0))
     heights = (correlation + _TINY) / (np.median(correlation, axis=0) + _TINY)
     return heights, 2 * ((np.arange(lags) + lags // 2) % lags - lags // 2)

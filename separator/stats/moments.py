@@ -132,6 +132,16 @@ def covariance(x: ArrayLike | Covariance, *, samples: float | None = None) -> Co
     return Covariance(matrix, length if samples is None else samples, origin + total / length)
 
 
+def pooled_covariance(parts: Sequence[Covariance]) -> Covariance:
+    """The summary of all the samples that lie behind several summaries of the same channels."""
+    counts, origin = np.array([part.samples for part in parts], float), parts[0].mean
+    offsets = np.array([part.mean - origin for part in parts])
+    shift = counts @ offsets / counts.sum()
+    within = np.tensordot(counts - 1, [part.matrix for part in parts], 1)
+    between = (offsets - shift).T * counts @ (offsets - shift)
+    return Covariance((within + between) / (counts.sum() - 1), counts.sum(), origin + shift)
+
+
 def correlation(x: ArrayLike | Covariance) -> np.ndarray:
     """Pearson's correlations, (channels, channels). A constant channel's row and column are zero.
 

@@ -17,7 +17,7 @@ from separator.audio.recording import (
 )
 from separator.audio.takes.names import listed
 from separator.diagnostics import ChannelStatus
-from separator.dsp.levels import safe_gain
+from separator.dsp.levels import peaks, safe_gain
 from separator.model.delay import in_step
 from separator.options import Options
 from separator.steps.step import Context
@@ -32,7 +32,7 @@ _LEAST_GAIN = 2.0**-120  # its inverse must fit single precision too
 def _at_safe_level(recording: Recording, parts: int) -> tuple[Recording, Excerpt, float]:
     """The take at its `safe_gain`, its excerpt at that gain, and the gain."""
     excerpt = read_excerpt(recording, parts)
-    gain = safe_gain(float(max(excerpt.audio.max(), -excerpt.audio.min())))
+    gain = safe_gain(float(peaks(excerpt.audio).max()))
     if gain == 1:
         return recording, excerpt, gain
     recording = ScaledRecording(recording, gain := max(gain, _LEAST_GAIN))

@@ -39,7 +39,7 @@ def _non_negative(gram: np.ndarray, target: np.ndarray) -> np.ndarray:
     rate = 1 / gram.sum(axis=-1)
     best = ahead = np.zeros_like(target)
     for step in range(_STEPS):
-        slope = (gram @ ahead[..., None])[..., 0] - target
+        slope = np.matvec(gram, ahead) - target
         previous, best = best, np.maximum(ahead - rate * slope, 0)
         ahead = best + step / (step + 3) * (best - previous)
     return best
@@ -107,13 +107,15 @@ def stray_tones(spectra: np.ndarray) -> np.ndarray:
     """(channels, bins): loud, constant tones that reach the channels out of phase, as no mixed source can."""
     frames, channels, bins = spectra.shape
     hum = np.zeros((channels, bins))
-    low = spectra[:, :, :HUM_BINS].astype(complex)
-    level = power(low)
-    constant = np.median(steady_tones(low), axis=0) > 0
-    phases = (low * reciprocal(np.sqrt(level))).transpose(2, 1, 0)
+    low = spectra[:, :, :HUM_BINS]
+    phases = np.ascontiguousarray((low * (1 / (np.abs(low) + np.finfo(np.float32).tiny))).T)
     out_of_phase = (
         np.abs((phases @ phases.conj().transpose(0, 2, 1)).imag).max(axis=(1, 2)) > _OUT_OF_PHASE * frames
     )
+    if not out_of_phase.any():
+        return hum
+    low = low.astype(complex)
+    level, constant = power(low), np.median(steady_tones(low), axis=0) > 0
     near_a_tone = np.convolve(constant & out_of_phase, np.ones(3), "same").clip(max=1)
     hum[:, :HUM_BINS] = np.quantile(level, QUIET, axis=0) * near_a_tone
     share = hum.sum(axis=1) * reciprocal(np.mean(power(spectra[::_EVERY]), axis=0, dtype=float).sum(axis=1))
@@ -159,7 +161,7 @@ def sensor_noise(spectra: np.ndarray, mixing: np.ndarray) -> np.ndarray:
     gram = (whitened.transpose(0, 2, 1) @ whitened) ** 2 * most[:, :, None] * most[:, None]
     penalty = (_MODEL_ERROR + 2 / np.sqrt(samples))[:, None]
     is_mic = np.arange(directions.shape[1]) < channels
-    low, high = (_non_negative(gram, 1 - penalty * part)[:, :channels] for part in (is_mic, ~is_mic))
+    low, high = _non_negative(gram, 1 - penalty * np.array([[is_mic], [~is_mic]]))[..., :channels]
     hiss = _only_hiss(spectra, floor, mixing, edges)
     low[hiss] = high[hiss]
     low[:, _own_tracks(mixing)] = 0

@@ -6,8 +6,8 @@ import numpy as np
 
 from separator.audio.excerpt import Excerpt
 from separator.errors import InputError
-from separator.methods.matrix.tiles import Tiles, draw_frames, spectra_of
-from separator.stats import Covariance, covariance
+from separator.methods.matrix.tiles import Tiles, draw_frames
+from separator.stats import Covariance
 
 _FRAMES = 640  # half a minute's worth, overlapping by half
 _SAMPLES = 30_000  # FastICA has only to start the refinement
@@ -26,14 +26,15 @@ class Observations:
     @classmethod
     def of(cls, excerpt: Excerpt, damaged: np.ndarray) -> Observations:
         """``damaged`` are the samples of the excerpt that were bridged, ascending."""
-        frames, starts = draw_frames(excerpt, _FRAMES)
-        summary = covariance(frames.reshape(len(frames), -1))
+        frames = draw_frames(excerpt, _FRAMES)
+        summary, starts = frames.summary(), frames.starts
         if not summary.deviation.any():
             raise InputError("every channel is silent")
-        hop = frames.shape[2] // 2  # the other half of a frame may be the next one's too
-        samples = frames[:, *np.divmod(_thinning(frames.shape[1] * hop, _SAMPLES), hop)]
-        damage = damaged.searchsorted(starts + frames.shape[2]) - damaged.searchsorted(starts)
-        return cls(Tiles(spectra_of(frames)), summary, samples, damage)
+        hop = frames.window // 2  # the other half of a frame may be the next one's too
+        frame, into = np.divmod(_thinning(len(starts) * hop, _SAMPLES), hop)
+        samples = excerpt.audio.take(starts[frame] + into, axis=1) - summary.mean.astype(np.float32)[:, None]
+        damage = damaged.searchsorted(starts + frames.window) - damaged.searchsorted(starts)
+        return cls(Tiles(frames.spectra(summary.mean)), summary, samples, damage)
 
     def samples_through(self, whitening: np.ndarray) -> np.ndarray:
         """The whitened samples, with a trace of noise in case they all miss a very brief source."""

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from separator.dsp.threads import spans, thread_map
 from separator.methods.matrix.tiles import Tiles
 
 _DEPTH = 1e-10  # of an output's power: how quiet a tile can count as
@@ -17,6 +18,7 @@ _DISTINCT = 2.0  # mean(p_i / p_j) mean(p_j / p_i); chance gives two steady whit
 _INFORMED = 0.004  # the share of tiles in which a source must count before its leaks are corrected
 _LONGEST_STEP = 0.4  # Newton's model of a leak holds only while it is small
 _LEAST_DETERMINANT = 0.1  # of its largest value: keeps the step finite for two sources that are alike
+_RUN_VALUES = 2**17  # of the covariances, that one thread works on; they should stay in cache
 _ITERATIONS = 40  # a clean mix needs under ten
 
 
@@ -57,19 +59,28 @@ def untangle(tiles: Tiles, unmixing: np.ndarray) -> np.ndarray:
 
 def _leaks(tiles: Tiles, unmixing: np.ndarray, floor: np.ndarray, free: np.ndarray) -> np.ndarray:
     """Newton's estimate of how much of source j is in output i."""
-    outputs = len(unmixing)
-    cross = tiles.through(unmixing)
-    floor = (unmixing @ floor @ unmixing.T).transpose(1, 2, 0)[..., None]
-    noise = np.einsum("nnbt->nbt", floor)
-    power = np.maximum(np.einsum("nnbt->nbt", cross), noise + _DEPTH)
-    weight, reliability = 1 / power, np.maximum(1 - _ABOVE_FLOOR * noise / power, 0)
-    cross -= floor
-    cross *= reliability
-    gradient = np.einsum("ijbt,ibt->ij", cross, weight)
+    outputs, (bands, frames) = len(unmixing), tiles.covariances.shape[2:]
+    floors = (unmixing @ floor @ unmixing.T).transpose(1, 2, 0)[..., None]
 
-    weight, reliability, signal = (a.reshape(outputs, -1) for a in (weight, reliability, power - noise))
-    curvature, coupling = weight @ (reliability * signal).T, (weight * signal) @ reliability.T
-    free = free & (np.mean(reliability > 0, axis=1) > _INFORMED) & ~np.eye(outputs, dtype=bool)
+    def sums(run: slice) -> np.ndarray:
+        cross, noise = tiles.through(unmixing, run), np.einsum("nnbt->nbt", floors[:, :, run])
+        power = np.maximum(np.einsum("nnbt->nbt", cross), noise + _DEPTH)
+        weight, reliability = 1 / power, np.maximum(1 - _ABOVE_FLOOR * noise / power, 0)
+        cross -= floors[:, :, run]
+        cross *= reliability
+        weight, reliability, signal = (a.reshape(outputs, -1) for a in (weight, reliability, power - noise))
+        return np.array(
+            [
+                np.matvec(cross.reshape(outputs, outputs, -1), weight),
+                weight @ (reliability * signal).T,
+                (weight * signal) @ reliability.T,
+                np.diag(np.count_nonzero(reliability, axis=1)),
+            ]
+        )
+
+    runs = spans(bands, _RUN_VALUES // (outputs**2 * frames))
+    gradient, curvature, coupling, informed = np.sum(thread_map(sums, runs), axis=0)
+    free = free & (informed.diagonal() > _INFORMED * bands * frames) & ~np.eye(outputs, dtype=bool)
     gradient *= free
     curvature, coupling = np.where(free, curvature, 1), coupling * free
     product = curvature * curvature.T

@@ -1,5 +1,6 @@
 """Covariances of small patches of the time-frequency plane, from a few hundred frames of an excerpt."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -11,6 +12,7 @@ from separator.dsp.bands import band_edges
 from separator.dsp.stft import Framing, window_near
 from separator.dsp.threads import spans, thread_map, thread_starmap
 from separator.errors import InputError
+from separator.stats.moments import Covariance, covariance, pooled_covariance
 
 _WINDOW_SECONDS = 0.088  # long enough to part a voice's harmonics, and shorter than most notes
 _SHORTEST_WINDOW = 16
@@ -20,14 +22,52 @@ _FEWEST_FRAMES = 48  # the window shrinks until a short take has about this many
 _ENOUGH_FRAMES = 96  # for a floor in every band
 _MOST_FRAMES, _MOST_VALUES = 4096, 9_000_000  # over all channels, unless that leaves too few frames
 _BATCH = 64  # frames that one thread works on
+_CELLS = 2**17  # that are squared at a time; they should stay in cache
 _QUIET = (0.04, 0.24)  # quantiles of level that make a band's floor; below them lie fades and edits
 
 
-def draw_frames(excerpt: Excerpt, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """At most ``count`` evenly spaced frames that are not silent, and the samples at which they start.
+@dataclass(frozen=True, eq=False)
+class Frames:
+    """Frames of some audio (channels, samples), which are copied out only a few at a time."""
 
-    The frames are centred, and shaped (channels, frames, window).
-    """
+    audio: np.ndarray
+    starts: np.ndarray
+    window: int
+
+    def _map[Result](self, function: Callable[[np.ndarray, slice], Result]) -> list[Result]:
+        """``function`` of each batch of frames, laid end to end, and of their numbers."""
+
+        def of_batch(some: slice) -> Result:
+            return function(
+                np.hstack([self.audio[:, at : at + self.window] for at in self.starts[some]]), some
+            )
+
+        size = Framing(self.window, self.window).batch(len(self.audio))
+        return thread_map(of_batch, spans(len(self.starts), size))
+
+    def mean(self) -> np.ndarray:
+        return np.sum(self._map(lambda audio, _: audio.sum(axis=1)), axis=0) / (
+            len(self.starts) * self.window
+        )
+
+    def summary(self) -> Covariance:
+        return pooled_covariance(self._map(lambda audio, _: covariance(audio)))
+
+    def spectra(self, mean: np.ndarray) -> np.ndarray:
+        """(frames, channels, bins), once each channel's ``mean`` is taken out."""
+        framing = Framing(self.window, self.window)
+        spectra = np.empty((len(self.starts), len(self.audio), framing.bins), np.complex64)
+
+        def fill(audio: np.ndarray, some: slice) -> None:
+            audio -= mean.astype(np.float32)[:, None]
+            spectra[some] = framing.analyse(audio)
+
+        self._map(fill)
+        return spectra
+
+
+def draw_frames(excerpt: Excerpt, count: int) -> Frames:
+    """At most ``count`` evenly spaced frames that are not silent."""
     longest = 2 * excerpt.audio.shape[1] / _FEWEST_FRAMES
     window = window_near(max(min(_WINDOW_SECONDS * excerpt.rate, longest), _SHORTEST_WINDOW))
     starts = excerpt.frame_starts(Framing(window, window // 2))
@@ -38,15 +78,7 @@ def draw_frames(excerpt: Excerpt, count: int) -> tuple[np.ndarray, np.ndarray]:
         raise InputError("the take is too short to separate")
     count = min(count, max(min(_MOST_VALUES // window, _MOST_FRAMES) // excerpt.channels, _ENOUGH_FRAMES))
     starts = starts[np.linspace(0, len(starts) - 1, min(count, len(starts))).astype(int)]
-    frames = np.stack([excerpt.audio[:, start : start + window] for start in starts], axis=1)
-    frames -= frames.mean(axis=(1, 2), keepdims=True)
-    return frames, starts
-
-
-def spectra_of(frames: np.ndarray) -> np.ndarray:
-    """(channels, frames, window) to (frames, channels, bins)."""
-    channels, _, window = frames.shape
-    return Excerpt(frames.reshape(channels, -1), rate=1).spectra(Framing(window, window))
+    return Frames(excerpt.audio, starts, window)
 
 
 def quiet_floor(spectra: np.ndarray, edges: np.ndarray) -> np.ndarray:
@@ -58,17 +90,24 @@ def quiet_floor(spectra: np.ndarray, edges: np.ndarray) -> np.ndarray:
     frames, channels, _ = spectra.shape
     ranks = slice(int(_QUIET[0] * frames), int(_QUIET[1] * frames) + 1)
 
-    def half(chooser: np.ndarray, measured: np.ndarray) -> np.ndarray:
+    def loudness(some: slice) -> np.ndarray:
+        """(frames, bands, 2): that of the real parts and that of the imaginary parts."""
+        parts = np.ascontiguousarray(spectra[some])
+        squares = np.square(parts.view(parts.real.dtype)).view(parts.dtype)
+        powers = np.add.reduceat(squares, edges[:-1], axis=2)
+        return np.log(np.stack([powers.real, powers.imag], axis=3) + np.finfo(np.float32).tiny).sum(axis=1)
+
+    levels = np.concatenate(thread_map(loudness, spans(frames, _CELLS // spectra[0].size)))
+
+    def half(chosen: np.ndarray, measured: np.ndarray) -> np.ndarray:
         floor = np.empty((len(edges) - 1, channels, channels))
         for band, (low, high) in enumerate(pairwise(edges)):
-            power = np.vecdot(chooser[..., low:high], chooser[..., low:high])
-            order = np.argsort(np.log(power + np.finfo(np.float32).tiny).sum(axis=1))
-            values = measured[order[ranks], :, low:high].transpose(1, 0, 2).astype(float, order="C")
+            values = measured[chosen[band], :, low:high].transpose(1, 0, 2).astype(float, order="C")
             values = values.reshape(channels, -1)
             floor[band] = values @ values.T / values.shape[1]
         return floor
 
-    return np.add(*thread_starmap(half, (spectra.real, spectra.imag), (spectra.imag, spectra.real)))
+    return np.add(*thread_starmap(half, np.argsort(levels.T)[..., ranks], (spectra.imag, spectra.real)))
 
 
 def floor_samples(frames: int, edges: np.ndarray) -> np.ndarray:
@@ -122,11 +161,11 @@ class Tiles:
         levels = np.add.reduceat(noise, self.edges[:-1], axis=1) / np.diff(self.edges)
         return levels.T[:, :, None] * np.eye(len(noise))
 
-    def through(self, matrix: np.ndarray) -> np.ndarray:
-        """The covariances of ``matrix @ x``, (outputs, outputs, bands, frames)."""
-        channels, _, bands, frames = self.covariances.shape
-        half = (matrix @ self.covariances.reshape(channels, -1)).reshape(len(matrix), channels, -1)
-        return (matrix @ half).reshape(len(matrix), len(matrix), bands, frames)
+    def through(self, matrix: np.ndarray, bands: slice) -> np.ndarray:
+        """The covariances of ``matrix @ x`` in some bands, (outputs, outputs, bands, frames)."""
+        channels, _, _, frames = self.covariances.shape
+        half = matrix @ self.covariances[:, :, bands].reshape(channels, channels, -1)
+        return (matrix @ half.reshape(channels, -1)).reshape(len(matrix), len(matrix), -1, frames)
 
     def powers(self, matrix: np.ndarray) -> np.ndarray:
         """The powers of ``matrix @ x``, (outputs, bands, frames)."""

@@ -11,6 +11,7 @@ import numpy as np
 
 from separator.audio.excerpt import Excerpt
 from separator.dsp.stft import Framing, power, window_near
+from separator.dsp.threads import thread_map
 from separator.model.dehum import REACH, Dehum, around
 from separator.stats.moments import reciprocal
 from separator.stats.whitening import standardiser
@@ -163,9 +164,8 @@ def _sampled_tones(excerpt: Excerpt, unmixing: np.ndarray) -> np.ndarray:
     if len(starts) < _FEWEST_FRAMES:
         return np.zeros((len(unmixing), framing.bins))
     frames = (excerpt.audio[:, at : at + framing.window] for at in _spread(starts, _SAMPLED_FRAMES))
-    return steady_tones(
-        unmixing @ np.array([framing.analyse(x)[0, :, : _bins(excerpt.rate)] for x in frames])
-    )
+    spectra = thread_map(lambda x: framing.analyse(x)[0, :, : _bins(excerpt.rate)].copy(), frames)
+    return steady_tones(unmixing @ np.array(spectra))
 
 
 @dataclass(frozen=True, eq=False)
@@ -222,7 +222,8 @@ def find_hum(
     groups = [[channel] for channel in range(excerpt.channels)] if apart else [[*range(excerpt.channels)]]
     unmixing = standardiser(excerpt.audio) if unmixing is None else unmixing
     tones = _sampled_tones(excerpt, unmixing)
-    found = (_candidate(excerpt, unmixing, group) for group in groups if _likely_mains(tones[group], rate))
+    likely = [group for group in groups if _likely_mains(tones[group], rate)]
+    found = thread_map(lambda group: _candidate(excerpt, unmixing, group), likely)
     if not (candidates := [*filter(None, found)]):
         return None
     hertz = max(candidates, key=lambda candidate: candidate.heard.sum()).hertz
