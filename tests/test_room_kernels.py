@@ -11,7 +11,7 @@ from separator.dsp.stft import Framing
 from separator.methods.room.assignment import exchange_runs, match_neighbours
 from separator.methods.room.cancellation import Cost
 from separator.methods.room.counting import ranked_sources
-from separator.methods.room.features import band_envelopes, power_ratios, standardised
+from separator.methods.room.features import band_envelopes, direction_features, power_ratios, standardised
 from separator.methods.room.ica import frequency_domain_ica, reclaim_stray_bins
 from separator.methods.room.mixture import angular_mixture
 from separator.methods.room.permutations import align_permutations, reordered
@@ -56,13 +56,24 @@ def test_steering_is_the_rank_one_update_of_the_loaded_covariance(seed, channels
 @given(seeds, st.integers(0, 12), st.booleans())
 def test_weights_invert_the_smoothed_power(seed, reach, root):
     rng = np.random.default_rng(seed)
-    y, blur, gains = noise(rng, 9, 2, 20), rng.random((9, 20), "f4"), rng.random((9, 2), "f4")
-    power = np.abs(y) ** 2 + gains[..., None] * blur[:, None]
+    y, blur, unmixing = noise(rng, 9, 2, 20), rng.random((9, 20), "f4"), noise(rng, 9, 2, 2)
+    power = np.abs(y) ** 2 + np.linalg.norm(unmixing, axis=2, keepdims=True) ** 2 * blur[:, None]
     near = np.array([power[max(f - reach, 0) : f + reach + 1].mean(axis=0) for f in range(9)])
     variance = 0.7 * near + 0.3 * power
     variance += 0.01 * variance.mean(axis=2, keepdims=True)
-    found = inverse_variance(plane_power(planes_of(y), blur, gains), reach, 0.3, 0.01, root)
+    found = inverse_variance(plane_power(planes_of(y), blur, unmixing), reach, 0.3, 0.01, root)
     np.testing.assert_allclose(found, variance ** (-0.5 if root else -1), rtol=1e-4)
+
+
+@given(seeds, st.integers(2, 4))
+def test_directions_are_the_centred_outer_products_of_columns_of_any_scale(seed, count):
+    rng = np.random.default_rng(seed)
+    mixing = noise(rng, 5, count + 1, count)
+    columns = mixing.mT / np.linalg.norm(mixing, axis=1)[..., None]
+    outer = (columns[..., :, None] * columns[..., None, :].conj()).reshape(5, count, -1)
+    plain = outer.real + outer.imag - np.mean(outer.real + outer.imag, axis=1, keepdims=True)
+    plain *= np.sqrt(count) / np.linalg.norm(plain, axis=(1, 2), keepdims=True)
+    np.testing.assert_allclose(direction_features(mixing * noise(rng, 5, 1, count)), plain, atol=1e-4)
 
 
 @given(seeds, st.integers(2, 5))

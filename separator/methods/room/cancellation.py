@@ -8,6 +8,8 @@ cell. The search is L-BFGS, preconditioned by the curvature in each bin.
 """
 
 from collections.abc import Callable
+from functools import reduce
+from operator import iadd
 
 import numpy as np
 
@@ -77,7 +79,7 @@ class Cost:
         costs, slopes = zip(*thread_map(run, range(len(self._jobs))), strict=True)
         inverses = gains[:, :outputs].copy()
         volume = float(np.log(invert(inverses) + np.finfo(np.float32).tiny).mean(dtype=float))
-        gradient = np.sum(slopes, axis=0) * np.float32(2 * blocks.hop / (self._frames * framing.window))
+        gradient = reduce(iadd, slopes) * np.float32(2 * blocks.hop / (self._frames * framing.window))
         gradient[:, :outputs] -= inverses.conj().transpose(1, 0, 2)
         cost = sum(costs) / (self._frames * framing.bins) - volume
         cost += _RIDGE * float(np.vdot(filters, filters))

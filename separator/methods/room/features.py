@@ -14,13 +14,32 @@ def standardised(values: np.ndarray) -> np.ndarray:
     return values
 
 
+@kernel
 def direction_features(mixing: np.ndarray) -> np.ndarray:
     """Real features of each column of (bins, mics, components) that ignore its scale, and what all share."""
-    columns = mixing.mT / np.linalg.norm(mixing, axis=1)[..., None]
-    outer = columns[..., :, None] * columns[..., None, :].conj()
-    features = (outer.real + outer.imag).reshape(*columns.shape[:2], -1)
-    features -= features.mean(axis=1, keepdims=True)
-    return features / np.sqrt(np.vecdot(features, features).mean(axis=1) + _TINY)[:, None, None]
+    bins, mics, count = mixing.shape
+    features = np.empty((bins, count, mics * mics), np.float32)
+    for f in range(bins):
+        for n in range(count):
+            length = 0.0
+            for i in range(mics):
+                length += mixing[f, i, n].real ** 2 + mixing[f, i, n].imag ** 2
+            for i in range(mics):
+                for j in range(mics):
+                    outer = mixing[f, i, n] * mixing[f, j, n].conjugate()
+                    features[f, n, i * mics + j] = (outer.real + outer.imag) / length
+        size = 0.0
+        for d in range(mics * mics):
+            shared = 0.0
+            for n in range(count):
+                shared += features[f, n, d] / count
+            for n in range(count):
+                features[f, n, d] -= shared
+                size += features[f, n, d] ** 2 / count
+        for n in range(count):
+            for d in range(mics * mics):
+                features[f, n, d] /= np.sqrt(size + _TINY)
+    return features
 
 
 @kernel

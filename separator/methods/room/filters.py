@@ -4,7 +4,9 @@ Taps are float32 (outputs, inputs, taps) with time zero in the middle.
 """
 
 import numpy as np
+lazy import soxr
 
+from separator.audio.excerpt import Excerpt
 from separator.dsp.convolution import CentredBlocks
 from separator.dsp.pairs import mixed, products
 from separator.dsp.stft import Framing, hann, power
@@ -37,13 +39,7 @@ def decimated(x: np.ndarray, factor: int) -> np.ndarray:
     """The lowest part of the band of (channels, samples), at a rate ``factor`` times lower."""
     if factor == 1:
         return x
-    size = -(-x.shape[1] // (4096 * factor)) * 4096
-
-    def lower(channel: np.ndarray) -> np.ndarray:
-        spectrum = np.fft.rfft(channel, size * factor, norm="forward")
-        return np.fft.irfft(spectrum[: size // 2], size, norm="forward")[: -(-len(channel) // factor)]
-
-    return np.array(thread_map(lower, x))
+    return np.array(thread_map(lambda channel: soxr.resample(channel, factor, 1), padded(x, factor)))
 
 
 def convolved(taps: np.ndarray, x: np.ndarray) -> np.ndarray:
@@ -81,8 +77,7 @@ def project_back(unmixing: np.ndarray, x: np.ndarray) -> tuple[np.ndarray, np.nd
     """
     window = 2 * unmixing.shape[2] - 2
     framing = Framing(window, window // 2)
-    x = np.pad(x, ((0, 0), (window // 2, window)))
-    spectra = np.concatenate(thread_map(lambda mic: framing.analyse(mic[None]), x), axis=1)
+    spectra = Excerpt(np.pad(x, ((0, 0), (window // 2, window))), rate=1).spectra(framing)
 
     def solve(bins: slice) -> tuple[np.ndarray, np.ndarray]:
         heard = np.ascontiguousarray(spectra[..., bins])

@@ -15,6 +15,7 @@ _CHUNK = 256  # bins that are steered together; they should stay in cache
 _GROUP = 16  # bins that share one sphering matrix
 _THINNING_DB = 12  # bins this far under the mean power get half the passes, twice as far a third, and so on
 _HOLE_HZ = 40  # on either side: the reach of the level that a hole in a spectrum is measured against
+_SETTLED = 0.003  # of the energy; after an alignment that moves less, another moves next to nothing
 _SPHERING_FLOOR, _WHITENING_FLOOR = 1e-4, 1e-6  # of the largest eigenvalue
 
 _LAPLACE = SourceModel()
@@ -65,10 +66,11 @@ class Components:
         return gains
 
 
-def _inverse_root(covariance: np.ndarray, floor: float) -> np.ndarray:
+def _inverse_root(covariance: np.ndarray, floor: float) -> tuple[np.ndarray, np.ndarray]:
+    """Of each matrix, and the least gain that it has in any direction."""
     variances, axes = np.linalg.eigh(covariance)
     variances = variances.clip(0) + floor * variances[:, -1:] + SILENCE
-    return axes / np.sqrt(variances)[:, None] @ axes.conj().mT
+    return axes / np.sqrt(variances)[:, None] @ axes.conj().mT, variances[:, -1] ** -0.5
 
 
 def _sphering(x: np.ndarray) -> np.ndarray:
@@ -77,11 +79,21 @@ def _sphering(x: np.ndarray) -> np.ndarray:
     Mics that stand close together hear every low note alike. After this, a right angle means the same for
     every array and frequency.
     """
-    unit = x * (1 / np.sqrt(power(x).sum(axis=1, keepdims=True) + SILENCE))
-    groups = np.add.reduceat(unit @ unit.conj().mT, np.arange(0, len(x), _GROUP))
+    x = np.ascontiguousarray(x[..., ::2])  # the frames between add little
+    weighted = x.conj() * (1 / (power(x).sum(axis=1, keepdims=True) + SILENCE))
+    groups = np.add.reduceat(x @ weighted.mT, np.arange(0, len(x), _GROUP))
     around = np.abs(np.subtract.outer(*[np.arange(len(groups))] * 2)) <= 2
-    sphering = _inverse_root(np.tensordot(around.astype(np.float32), groups, 1), _SPHERING_FLOOR)
-    return sphering / np.linalg.norm(sphering, axis=(1, 2), ord=-2, keepdims=True)
+    sphering, least = _inverse_root(np.tensordot(around.astype(np.float32), groups, 1), _SPHERING_FLOOR)
+    return sphering / least[:, None, None]
+
+
+def _moved_share(order: np.ndarray, energy: np.ndarray) -> float:
+    """The share of the ``energy`` (bins, components) that an order moves, whatever it calls each source."""
+    moved = reordered(energy, order)
+    kept = sum(
+        np.bincount(components, weights).max() for components, weights in zip(order.T, moved.T, strict=True)
+    )
+    return float(1 - kept / (moved.sum(dtype=float) + SILENCE))
 
 
 def frequency_domain_ica(spectra: np.ndarray, bin_hz: float) -> Components:
@@ -107,7 +119,7 @@ def frequency_domain_ica(spectra: np.ndarray, bin_hz: float) -> Components:
     """
     frames, mics, bins = spectra.shape
     outputs, level = np.empty((bins, mics, frames), np.complex64), np.empty((bins, frames), np.float32)
-    density = np.empty(bins, np.float32)
+    density, energy = np.empty(bins, np.float32), np.empty((bins, mics), np.float32)
     # ``unmixing`` acts on the sphered mics, and ``directions`` is its inverse.
     sphering, unsphering, unmixing, directions = np.empty((4, bins, mics, mics), np.complex64)
 
@@ -118,7 +130,7 @@ def frequency_domain_ica(spectra: np.ndarray, bin_hz: float) -> Components:
         sphering[chunk], unsphering[chunk] = groups[group], np.linalg.inv(groups)[group]
         x = sphering[chunk] @ x
         level[chunk] = power(x).mean(axis=1)
-        unmixing[chunk] = _inverse_root(x @ x.conj().mT / frames, _WHITENING_FLOOR)
+        unmixing[chunk] = _inverse_root(x @ x.conj().mT / frames, _WHITENING_FLOOR)[0]
         outputs[chunk] = unmixing[chunk] @ x
 
     def steer(schedule: tuple[tuple[int, float, SourceModel], ...], order: np.ndarray, chunk: slice) -> None:
@@ -129,14 +141,17 @@ def frequency_domain_ica(spectra: np.ndarray, bin_hz: float) -> Components:
         start = (reordered(values[chunk], order[chunk]) for values in (outputs, unmixing))
         outputs[chunk], unmixing[chunk] = source_steering(next(start), next(start), level[chunk], passes)
         directions[chunk] = np.linalg.inv(unmixing[chunk])
+        energy[chunk] = np.vecdot(outputs[chunk], outputs[chunk]).real
 
-    chunks, order = spans(bins, _CHUNK), np.tile(np.arange(mics), (bins, 1))
+    chunks, unmoved = spans(bins, _CHUNK), np.tile(np.arange(mics), (bins, 1))
     thread_map(whiten, chunks)
+    order, is_settled = unmoved, False
     for schedule in _ROUNDS:
         thread_map(partial(steer, schedule, order), chunks)
         mixing = unsphering @ directions
-        order = align_permutations(outputs, mixing, bin_hz, directions)
-    energy = np.vecdot(outputs, outputs).real * power(mixing).sum(axis=1)
+        energy *= power(mixing).sum(axis=1)
+        order = unmoved if is_settled else align_permutations(outputs, mixing, bin_hz, directions)
+        is_settled = _moved_share(order, energy) < _SETTLED
     return Components(unmixing @ sphering, mixing, energy).reordered(order)
 
 

@@ -30,7 +30,10 @@ _TINY = np.float32(1e-20)
 
 def reordered(values: np.ndarray, order: np.ndarray) -> np.ndarray:
     """(bins, components, ...) with each bin's components in its own order."""
-    return values[np.arange(len(values))[:, None], order]
+    bins, count = values.shape[:2]
+    return values.reshape(bins * count, *values.shape[2:]).take(
+        order + count * np.arange(bins)[:, None], axis=0
+    )
 
 
 def _chain(outputs: np.ndarray, gains: np.ndarray, directions: np.ndarray) -> tuple[np.ndarray, ...]:

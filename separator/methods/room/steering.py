@@ -11,9 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from separator.dsp.kernel import kernel
-from separator.dsp.stft import power
 
 _TINY = np.float32(1e-20)
+_LANES = 8  # the frames are filled up to a multiple of this with silence, so that loops have no scalar tail
 _VARIANCE_FLOOR = 3e-4  # of a source's mean variance, so that a silent frame cannot outweigh the rest
 _NOISE_FLOOR = 1e-8  # of a bin's mean power: about the precision of a float
 SILENCE = np.float32(1e-10)  # of the mics' power, which is one; it keeps empty bins from being amplified
@@ -52,6 +52,7 @@ def source_steering(
 
     Examples
     --------
+    >>> from separator.dsp.stft import power
     >>> rng = np.random.default_rng(0)
     >>> sources = rng.normal(size=(1, 2, 2000)) * rng.exponential(size=(1, 2, 2000)) ** 2
     >>> mixing = np.array([[1, 0.5j], [0.4, 1]])
@@ -61,16 +62,41 @@ def source_steering(
     >>> bool((gains[:, 0] < 0.1 * gains[:, 1]).all())
     True
     """
-    planes, unmixing = np.stack([outputs.real, outputs.imag], axis=2), unmixing.copy()
+    planes, unmixing = _planes(outputs, -outputs.shape[2] % _LANES), unmixing.copy()
     least = _NOISE_FLOOR * level.mean(axis=1, keepdims=True) + SILENCE
+    level = np.hstack([level, np.zeros((len(level), planes.shape[3] - level.shape[1]), np.float32)])
+    noises = {share: share * level + least for share in {model.noise for model in passes}}
     for model in passes:
-        noise = model.noise * level + least
-        cells = plane_power(planes, noise, power(unmixing).sum(axis=2))
+        cells = plane_power(planes, noises[model.noise], unmixing)
         weights = inverse_variance(cells, model.reach, model.own, _VARIANCE_FLOOR, model.laplace)
-        steer(planes, unmixing, weights, noise, model.prior)
-    outputs = np.empty(outputs.shape, np.complex64)
-    outputs.real, outputs.imag = planes[:, :, 0], planes[:, :, 1]
-    return outputs, unmixing
+        steer(planes, unmixing, weights, noises[model.noise], model.prior)
+    return _complex(planes, outputs.shape[2]), unmixing
+
+
+@kernel
+def _planes(values: np.ndarray, silent: int) -> np.ndarray:
+    """The planes of (bins, channels, frames), followed by so many ``silent`` frames."""
+    bins, channels, frames = values.shape
+    planes = np.zeros((bins, channels, 2, frames + silent), np.float32)
+    for f in range(bins):
+        for n in range(channels):
+            y, re, im = values[f, n], planes[f, n, 0], planes[f, n, 1]
+            for t in range(frames):
+                re[t], im[t] = y[t].real, y[t].imag
+    return planes
+
+
+@kernel
+def _complex(planes: np.ndarray, frames: int) -> np.ndarray:
+    """The reverse of `_planes`."""
+    bins, channels, _, _ = planes.shape
+    values = np.empty((bins, channels, frames), np.complex64)
+    for f in range(bins):
+        for n in range(channels):
+            y, re, im = values[f, n], planes[f, n, 0], planes[f, n, 1]
+            for t in range(frames):
+                y[t] = complex(re[t], im[t])
+    return values
 
 
 @kernel
@@ -129,14 +155,17 @@ def steer(
 
 
 @kernel
-def plane_power(planes: np.ndarray, noise: np.ndarray, gains: np.ndarray) -> np.ndarray:
-    """(bins, channels, frames): each output's power, plus ``noise`` times its ``gains`` (bins, channels)."""
+def plane_power(planes: np.ndarray, noise: np.ndarray, unmixing: np.ndarray) -> np.ndarray:
+    """(bins, channels, frames): each output's power, with the inputs' ``noise`` through ``unmixing``."""
     bins, channels, _, frames = planes.shape
     power = np.empty((bins, channels, frames), np.float32)
     for f in range(bins):
         for n in range(channels):
+            gain = np.float32(0)
+            for m in range(channels):
+                gain += unmixing[f, n, m].real ** 2 + unmixing[f, n, m].imag ** 2
             for t in range(frames):
-                power[f, n, t] = planes[f, n, 0, t] ** 2 + planes[f, n, 1, t] ** 2 + gains[f, n] * noise[f, t]
+                power[f, n, t] = planes[f, n, 0, t] ** 2 + planes[f, n, 1, t] ** 2 + gain * noise[f, t]
     return power
 
 
@@ -150,7 +179,7 @@ def inverse_variance(power: np.ndarray, reach: int, own: float, floor: float, la
     bins, channels, frames = power.shape
     weights, running = np.empty_like(power), np.zeros((channels, frames))
     for f in range(-reach, bins):
-        share = (1 - own) / (min(f + reach + 1, bins) - max(f - reach, 0))
+        share = np.float32((1 - own) / (min(f + reach + 1, bins) - max(f - reach, 0)))
         for n in range(channels):
             total = running[n]
             if f + reach < bins:
@@ -163,7 +192,7 @@ def inverse_variance(power: np.ndarray, reach: int, own: float, floor: float, la
                 continue
             line, least = weights[f, n], np.float32(0)
             for t in range(frames):
-                line[t] = abs(total[t]) * share + own * power[f, n, t]
+                line[t] = abs(np.float32(total[t])) * share + np.float32(own) * power[f, n, t]
                 least += line[t]
             least = least * np.float32(floor / frames) + _TINY
             for t in range(frames):
