@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from separator.dsp.bands import blur, pooled
 from separator.dsp.convolution import Blocks, SineFraming
 from separator.dsp.levels import variances
-from separator.dsp.pairs import inner_product, invert, mixed, products
+from separator.dsp.pairs import inner_products, invert, mixed, products
 from separator.model.bleed import Cancel, Duck
 from separator.model.stream import Stream
 
@@ -36,11 +36,11 @@ def test_mixing_and_products_are_the_sums_they_name(shape, seed, dtype):
 
 
 @given(shapes, seeds)
-def test_inner_product(shape, seed):
+def test_inner_products(shape, seed):
     weights, x, y = random(seed, shape, np.float32), random(seed + 1, shape), random(seed + 2, shape)
-    np.testing.assert_allclose(
-        inner_product(weights, x, y), (weights * x * y.conj()).real.sum(axis=0), atol=1e-4
-    )
+    z = random(seed + 3, shape)
+    plain = [(weights * a * b.conj()).real.sum(axis=0) for a, b in ((x, y), (x, z), (y, y), (y, z), (z, z))]
+    np.testing.assert_allclose(inner_products(weights, x, y, z), plain, atol=1e-4)
 
 
 @given(shapes, seeds)

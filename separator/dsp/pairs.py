@@ -68,15 +68,26 @@ def add_products(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
 
 
 @kernel
-def inner_product(weights: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """out[m, f] = sum over t of weights[t, m, f] * Re(left[t, m, f] * conj(right[t, m, f]))."""
+def inner_products(weights: np.ndarray, target: np.ndarray, u: np.ndarray, v: np.ndarray) -> np.ndarray:
+    """target.u, target.v, u.u, u.v and v.v, as (5, channels, bins).
+
+    a.b is the sum over t of weights[t, m, f] * Re(a[t, m, f] * conj(b[t, m, f])).
+    """
     frames, channels, bins = weights.shape
-    sums = np.zeros((channels, bins), np.float32)
+    sums = np.zeros((5, channels, bins), np.float32)
     for t in range(frames):
         for m in range(channels):
-            total, w, a, b = sums[m], weights[t, m], left[t, m], right[t, m]
+            tu, tv, uu, uv, vv = sums[0, m], sums[1, m], sums[2, m], sums[3, m], sums[4, m]
+            w, a, b, c = weights[t, m], target[t, m], u[t, m], v[t, m]
             for f in range(bins):
-                total[f] += w[f] * (a[f].real * b[f].real + a[f].imag * b[f].imag)
+                re, im = w[f] * b[f].real, w[f] * b[f].imag
+                tu[f] += re * a[f].real + im * a[f].imag
+                uu[f] += re * b[f].real + im * b[f].imag
+                uv[f] += re * c[f].real + im * c[f].imag
+            for f in range(bins):
+                re, im = w[f] * c[f].real, w[f] * c[f].imag
+                tv[f] += re * a[f].real + im * a[f].imag
+                vv[f] += re * c[f].real + im * c[f].imag
     return sums
 
 

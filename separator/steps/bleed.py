@@ -171,7 +171,7 @@ def _cancellation(context: Context, means: np.ndarray, scale: np.ndarray) -> _Ca
 
     def level_of(stems: Excerpt) -> np.ndarray:
         spectra = survey.analyse(stems)
-        spectra /= scale[:, None]
+        spectra *= 1 / scale[:, None]
         return power(spectra)
 
     def leaks(stems: Excerpt, level: np.ndarray, removed: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ import numpy as np
 from separator.dsp.bands import blur, pooled
 from separator.dsp.convolution import Blocks, SineFraming
 from separator.dsp.kernel import kernel
-from separator.dsp.pairs import inner_product, invert, mixed, products
+from separator.dsp.pairs import inner_products, invert, mixed, products
 from separator.dsp.stft import power
 
 _DECAY_SECONDS = 0.05  # of a path's power, to 1/e
@@ -22,6 +22,7 @@ _RINGING = 0.3  # the share of a frame's power that its bleed carries into the n
 _FLOOR = 1e-5  # of a mic's mean power in the band
 _FIRST_MISFIT, _LAST_MISFIT, _COOLING = 1.5, 0.1, 0.6  # the part of the bleed taken to remain, by round
 _BLIND_ROUNDS = 2  # before the prior starts to follow the evidence
+_DAMPING = 0.7  # what is left of a mic's steps each time that one has grown
 _LOOSEST = 100  # times its first guess, the most that a path's prior may grow
 _POOL = 64  # bins on either side that share a path's prior
 
@@ -36,11 +37,15 @@ def _ring_on(level: np.ndarray, share: np.float32) -> None:
                 level[t, m, f] += share * level[t - 1, m, f]
 
 
-def _inner_products(weights: np.ndarray, target: np.ndarray, u: np.ndarray, v: np.ndarray) -> np.ndarray:
-    """target.u, target.v, u.u, u.v and v.v, stacked."""
-    return np.array(
-        [inner_product(weights, a, b) for a, b in ((target, u), (target, v), (u, u), (u, v), (v, v))]
-    )
+@kernel
+def _blend(change: np.ndarray, old: np.ndarray, effect: np.ndarray, new: np.ndarray) -> None:
+    """``change * old + effect * new`` in place of ``change``, for real gains (mics, bins)."""
+    frames, mics, bins = change.shape
+    for t in range(frames):
+        for m in range(mics):
+            c, a, e, b = change[t, m], old[m], effect[t, m], new[m]
+            for f in range(bins):
+                c[f] = complex(a[f] * c[f].real + b[f] * e[f].real, a[f] * c[f].imag + b[f] * e[f].imag)
 
 
 def _best_mix(sums: np.ndarray) -> np.ndarray:
@@ -87,7 +92,8 @@ class PathFit:
     ) -> None:
         self._blocks, self._framing = blocks, SineFraming(window, window // 2)
         self._heard = blocks.split(x)
-        level = power(self._framing.forward(x))
+        self._stems = self._framing.forward(x)
+        level = power(self._stems)
         self._floor = _FLOOR * level.mean(axis=(0, 2))[:, None] + np.float32(1e-12)
         hops = np.pad(heard.reshape(len(level) - 1, -1, len(x)).all(axis=1), ((1, 1), (0, 0)), mode="edge")
         self._audible = (hops[1:] & hops[:-1]).astype(np.float32)[..., None]
@@ -105,6 +111,7 @@ class PathFit:
         self._segments = np.zeros((len(lags), *self._prior.shape), np.complex64)
         self._settled = np.zeros(self._segments.shape, np.float32)  # by the data, rather than by the prior
         self._step, self._change = np.zeros_like(self._segments), np.zeros(level.shape, np.complex64)
+        self._damping = np.ones((len(x), 1), np.float32)  # of each mic's steps
         self.rounds = 0
 
     def response(self) -> np.ndarray:
@@ -145,17 +152,28 @@ class PathFit:
         return np.divide(self._audible, variance, out=variance)
 
     def run(self, fewest: int, most: int, negligible: np.ndarray) -> None:
-        """Descend until no stem changes by more than its ``negligible`` power in a round."""
+        """Descend until no stem changes by more than its ``negligible`` power in a round.
+
+        Each mic's step is sized as if the others stood still, so two mics that share notes can overshoot in
+        turn for ever. A mic whose step grows therefore takes shorter ones from then on.
+        """
+        before = np.full(len(self._damping), np.inf)
         while self.rounds < most:
-            if (self._improve() <= negligible).all() and self.rounds >= fewest:
+            change = self._improve()
+            if (change <= negligible).all() and self.rounds >= fewest:
                 break
-        del self._heard, self._change, self._step  # fits are kept until all bands are done
+            if self.rounds > _BLIND_ROUNDS + 1:  # until then a step may grow because the prior has
+                self._damping[change > before] *= _DAMPING
+            before = change
+        del self._heard, self._stems, self._change, self._step  # fits are kept until all bands are done
 
     def _improve(self) -> np.ndarray:
         """One round. Returns the power by which each stem changed."""
         blocks, framing = self._blocks, self._framing
-        stem_blocks = mixed(unmixing(self.response()), self._heard)
-        stems = self._spectra(stem_blocks)
+        stem_blocks, stems = self._heard, self._stems  # at first there are no paths
+        if self.rounds:
+            stem_blocks = mixed(unmixing(self.response()), self._heard)
+            stems = self._stems = self._spectra(stem_blocks)
         level = power(stems)
         weights = self._weights(level)
 
@@ -172,13 +190,11 @@ class PathFit:
         # The best mix of this direction and the last step, from their effects on the stems and on the prior.
         direction = self._to_segments(taps)
         effect = self._spectra(mixed(blocks.response(taps, self._early), stem_blocks))
-        on_prior = _inner_products(*map(_by_pair, (precision, -self._segments, direction, self._step)))
-        on_stems = _inner_products(weights, stems, effect, self._change)
-        new, old = _best_mix(on_stems + on_prior.reshape(5, *self._prior.shape).sum(axis=2))
+        on_prior = inner_products(*map(_by_pair, (precision, -self._segments, direction, self._step)))
+        on_stems = inner_products(weights, stems, effect, self._change)
+        new, old = self._damping * _best_mix(on_stems + on_prior.reshape(5, *self._prior.shape).sum(axis=2))
         self._step = new[:, None] * direction + old[:, None] * self._step
-        effect *= new
-        self._change *= old
-        self._change += effect
+        _blend(self._change, old, effect, new)
         self._taps += self._to_taps(self._step)
         self._segments = self._to_segments(self._taps)
 
