@@ -5,7 +5,7 @@ nothing in common with the rest r of its mic, nor with the other stems. Each ter
 does. See docs/methods/quality.md.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import astuple, dataclass
 from itertools import pairwise, starmap
 
@@ -13,7 +13,7 @@ import numpy as np
 
 from separator.audio.excerpt import Excerpt
 from separator.dsp.bands import band_edges, blur, running_mean
-from separator.dsp.levels import variances
+from separator.dsp.levels import peaks, variances
 from separator.dsp.stft import Framing, power, total_power, window_near
 from separator.dsp.threads import spans, thread_map
 
@@ -123,6 +123,20 @@ def _coherent_leaks(stems: np.ndarray, level: np.ndarray, quiet: np.ndarray) -> 
     return np.sum(thread_map(measure, starmap(slice, pairwise(edges))), axis=0)
 
 
+def _discount_false_leaks(
+    leaks: np.ndarray, energy: np.ndarray, alike: np.ndarray, direct: Collection[int]
+) -> None:
+    """Take from an amplifier's ``leaks``, in place, the share that its own DI seems to have too.
+
+    Coherence has no direction, so an instrument's residue in another stem also looks like a leak of that
+    stem into the instrument. A DI cannot have one, and so shows how much is false.
+    """
+    shares = leaks.clip(0) / (energy[:, None] + _TINY)
+    controls = alike & np.isin(range(len(leaks)), list(direct))
+    false = np.max(controls[:, :, None] * shares, axis=1)
+    leaks -= np.minimum(false, shares) * energy[:, None]
+
+
 def _unmiked(level: np.ndarray, compared: np.ndarray) -> np.ndarray:
     """The power of each stem at moments when it is faint, and its partials move just as another stem's do.
 
@@ -177,16 +191,16 @@ def _floor(own: np.ndarray) -> np.ndarray:
     return len(own) * low * ((quiet < _FLAT * lowest) & (quiet < _RESTING * loud))
 
 
-def _spectra(signals: Excerpt) -> np.ndarray:
+def _spectra(signals: Excerpt, overlap: int = _APART) -> np.ndarray:
     longest = max(stretch.shape[1] for stretch in signals.stretches())
     window = window_near(_WINDOW_SECONDS * signals.rate, limit=longest / _FEWEST_FRAMES)
     bins = max(_TOP_HZ * window // signals.rate, 8)
-    return signals.spectra(Framing(window, window // _APART), bins=bins)[..., 2:]
+    return signals.spectra(Framing(window, window // overlap), bins=bins)[..., 2:]
 
 
 def _scales(signals: Excerpt) -> np.ndarray:
     """(channels, 1): the gains that bring each peak to one, so that powers fit single precision."""
-    return 1 / np.array(thread_map(lambda x: [max(x.max(), -x.min(), _TINY)], signals.audio), np.float32)
+    return 1 / np.maximum(peaks(signals.audio), np.float32(_TINY))[:, None]
 
 
 def _relative(terms: Sequence[np.ndarray], own: np.ndarray) -> list[Errors]:
@@ -209,7 +223,7 @@ def measure_matrix_errors(stems: Excerpt) -> list[Errors]:
     >>> round(measure_matrix_errors(stems)[0].sdr_db, -1)
     20.0
     """
-    spectra, scales = _spectra(stems), _scales(stems)
+    spectra, scales = _spectra(stems, overlap=1), _scales(stems)
     quiet = _RESOLUTION * (np.square(scales[:, 0], dtype=float) * variances(stems.audio) + _TINY)[:, None]
 
     def sums(frames: slice) -> tuple[np.ndarray, np.ndarray]:
@@ -229,7 +243,9 @@ def measure_matrix_errors(stems: Excerpt) -> list[Errors]:
     return _relative([none, leak, none, none], own)
 
 
-def measure_errors(mics: Excerpt, stems: Excerpt, sharing: Sequence[Sequence[int]] = ()) -> list[Errors]:
+def measure_errors(
+    mics: Excerpt, stems: Excerpt, sharing: Sequence[Sequence[int]] = (), direct: Collection[int] = ()
+) -> list[Errors]:
     """The errors of each stem.
 
     Parameters
@@ -237,6 +253,7 @@ def measure_errors(mics: Excerpt, stems: Excerpt, sharing: Sequence[Sequence[int
     mics, stems : Excerpt
         Row for row, the mic that each stem was taken from, and that stem.
     sharing : sets of stems that are meant to hold the same sound
+    direct : the stems that no microphone recorded, and so are known to hold no leak
 
     Examples
     --------
@@ -268,6 +285,7 @@ def measure_errors(mics: Excerpt, stems: Excerpt, sharing: Sequence[Sequence[int
     for group in sharing:
         compared[np.ix_(group, group)] = False
     leaks = _coherent_leaks(kept, level, quiet) * compared
+    _discount_false_leaks(leaks, own.sum(axis=(0, 2)), ~compared, direct)
     # The other sources in r add chance to its correlation with y, but also show what is left of them in y.
     shown, hidden = zip(_masking(shared), _masking(_shared_beyond_other_stems(removed, kept)), strict=True)
     masking, leak = np.maximum(*shown) + np.minimum(*hidden), leaks.sum(axis=1).clip(0)

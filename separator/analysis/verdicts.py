@@ -14,6 +14,7 @@ from separator.audio.excerpt import Excerpt
 from separator.audio.recording import Recording, Track, channel_names
 from separator.diagnostics import ChannelStatus, Diagnostics, StemQuality, TrackFinding, Verdict
 from separator.dsp.levels import variances
+from separator.dsp.threads import thread_starmap
 from separator.model import Model
 from separator.model.delay import Delay
 from separator.model.stages import Matrix, Stage
@@ -75,27 +76,28 @@ class Separated:
     stems: Excerpt
     mics: Sequence[int]  # for each stem, the input that it was taken from
 
-    def errors(self, sharing: Sequence[Sequence[int]]) -> list[Errors]:
+    def errors(self, sharing: Sequence[Sequence[int]], roles: Sequence[str]) -> list[Errors]:
         if all(isinstance(stage, Matrix) for stage in self.stages) and is_clean_mix(self.inputs):
             errors = measure_matrix_errors(self.stems)
             if max(stem.leak for stem in errors) < SMALL_LEAK:
                 return errors
         judged = [stage for stage in self.stages if isinstance(stage, Matrix) or not stage.hides_errors]
         stems = self.stems if len(judged) == len(self.stages) else run_stages(judged, self.inputs)
-        return measure_errors(self.inputs.select(self.mics), stems, sharing)
+        direct = [stem for stem, role in enumerate(roles) if role == "direct"]
+        return measure_errors(self.inputs.select(self.mics), stems, sharing, direct)
 
 
 def _qualities(
-    done: Separated, sharing: Sequence[Sequence[int]], reasons: Sequence[str], *, tracks: bool
+    done: Separated, sharing: Sequence[Sequence[int]], reasons: Sequence[str], roles: Sequence[str]
 ) -> tuple[StemQuality, ...]:
+    """``roles`` is empty unless the stems are the tracks of a session."""
     stems = done.stems
-    changed = [
-        not np.array_equal(done.inputs.audio[mic], stem)
-        for mic, stem in zip(done.mics, stems.audio, strict=True)
-    ]
-    errors = done.errors(sharing) if any(changed) else []
+    changed = thread_starmap(
+        lambda mic, stem: not np.array_equal(done.inputs.audio[mic], stem), done.mics, stems.audio
+    )
+    errors = done.errors(sharing, roles) if any(changed) else []
     return tuple(
-        _rated(errors[n], tracks=tracks) if changed[n] else StemQuality(None, "unchanged", reasons[n])
+        _rated(errors[n], tracks=bool(roles)) if changed[n] else StemQuality(None, "unchanged", reasons[n])
         for n in range(stems.channels)
     )
 
@@ -106,9 +108,10 @@ def rate_stems(done: Separated, session: Session | None, mismatch: str | None) -
     ``mismatch`` says why the method cannot work on this audio, if it cannot.
     """
     if session:
-        return _qualities(done, session.sharing, session.by_signal("reason").tolist(), tracks=True)
+        reasons, roles = (session.by_signal(name).tolist() for name in ("reason", "role"))
+        return _qualities(done, session.sharing, reasons, roles)
     reason = "it cannot be separated" if mismatch else "no other source was found in it"
-    return _qualities(done, (), [reason] * len(done.mics), tracks=False)
+    return _qualities(done, (), [reason] * len(done.mics), ())
 
 
 def track_findings(
@@ -160,7 +163,7 @@ def judge_applied(model: Model, recording: Recording, excerpt: Excerpt) -> Diagn
         stems = run_stages(stages, used)
     done = Separated(used, stages, stems, [model.used.index(mic) for mic in model.mics])
     reasons = ["the model takes nothing from it"] * outputs
-    quality = _qualities(done, model.sharing, reasons, tracks=bool(model.roles))
+    quality = _qualities(done, model.sharing, reasons, model.roles)
     found = np.array([stem.estimated_sdr_db for stem in quality], float)
     limits = np.fmin(np.array(model.sdr_db or (np.nan,) * outputs) - _WORSE_DB, _GOOD_DB)
     warnings = []
