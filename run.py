@@ -8,6 +8,7 @@ The first run makes a virtual environment in .venv and installs the project ther
 
 import hashlib
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -26,8 +27,8 @@ def succeeds(*command: object) -> bool:
 def is_stale() -> bool:
     """Whether the environment was made by another release of Python, whose libraries this one cannot use."""
     settings = VENV / "pyvenv.cfg"
-    release = f"version = {sys.version_info.major}.{sys.version_info.minor}."
-    return settings.exists() and release not in settings.read_text(errors="replace")
+    release = rf"(?m)^version\w* = {sys.version_info.major}\.{sys.version_info.minor}\b"
+    return settings.exists() and not re.search(release, settings.read_text(errors="replace"))
 
 
 def set_up(requirement: str, stamp: Path) -> None:
