@@ -28,7 +28,7 @@ _EDGE_SECONDS = 0.2  # next to a cut, the filters lack the sound from beyond it
 _DEAD_AIR, _MARGIN = 1e-3, 2  # of every mic's power; and how many such edges of it are kept around the sound
 _LOW_RATE = 11_000  # the count and the cancelling filters work at between this rate and twice it
 _TOP_HZ = 20_000  # nothing above it is unmixed
-_EVALUATIONS = 6  # of the cancelling filters' cost; more gain a few tenths of a decibel at most
+_EVALUATIONS = 8  # of the cancelling filters' cost; thirty would gain 0.2 dB
 
 
 def _lengths(excerpt: Excerpt, mics: int, limit: float) -> tuple[int, int]:

@@ -15,7 +15,6 @@ _CHUNK = 256  # bins that are steered together; they should stay in cache
 _GROUP = 16  # bins that share one sphering matrix
 _THINNING_DB = 12  # bins this far under the mean power get half the passes, twice as far a third, and so on
 _HOLE_HZ = 40  # on either side: the reach of the level that a hole in a spectrum is measured against
-_SETTLED = 0.003  # of the energy; after an alignment that moves less, another moves next to nothing
 _SPHERING_FLOOR, _WHITENING_FLOOR = 1e-4, 1e-6  # of the largest eigenvalue
 
 _LAPLACE = SourceModel()
@@ -87,15 +86,6 @@ def _sphering(x: np.ndarray) -> np.ndarray:
     return sphering / least[:, None, None]
 
 
-def _moved_share(order: np.ndarray, energy: np.ndarray) -> float:
-    """The share of the ``energy`` (bins, components) that an order moves, whatever it calls each source."""
-    moved = reordered(energy, order)
-    kept = sum(
-        np.bincount(components, weights).max() for components, weights in zip(order.T, moved.T, strict=True)
-    )
-    return float(1 - kept / (moved.sum(dtype=float) + SILENCE))
-
-
 def frequency_domain_ica(spectra: np.ndarray, bin_hz: float) -> Components:
     """Unmix a convolutive mixture bin by bin, by `source_steering` and `align_permutations` in turn.
 
@@ -119,7 +109,7 @@ def frequency_domain_ica(spectra: np.ndarray, bin_hz: float) -> Components:
     """
     frames, mics, bins = spectra.shape
     outputs, level = np.empty((bins, mics, frames), np.complex64), np.empty((bins, frames), np.float32)
-    density, energy = np.empty(bins, np.float32), np.empty((bins, mics), np.float32)
+    density = np.empty(bins, np.float32)
     # ``unmixing`` acts on the sphered mics, and ``directions`` is its inverse.
     sphering, unsphering, unmixing, directions = np.empty((4, bins, mics, mics), np.complex64)
 
@@ -141,17 +131,14 @@ def frequency_domain_ica(spectra: np.ndarray, bin_hz: float) -> Components:
         start = (reordered(values[chunk], order[chunk]) for values in (outputs, unmixing))
         outputs[chunk], unmixing[chunk] = source_steering(next(start), next(start), level[chunk], passes)
         directions[chunk] = np.linalg.inv(unmixing[chunk])
-        energy[chunk] = np.vecdot(outputs[chunk], outputs[chunk]).real
 
-    chunks, unmoved = spans(bins, _CHUNK), np.tile(np.arange(mics), (bins, 1))
+    chunks, order = spans(bins, _CHUNK), np.tile(np.arange(mics), (bins, 1))
     thread_map(whiten, chunks)
-    order, is_settled = unmoved, False
     for schedule in _ROUNDS:
         thread_map(partial(steer, schedule, order), chunks)
         mixing = unsphering @ directions
-        energy *= power(mixing).sum(axis=1)
-        order = unmoved if is_settled else align_permutations(outputs, mixing, bin_hz, directions)
-        is_settled = _moved_share(order, energy) < _SETTLED
+        order = align_permutations(outputs, mixing, bin_hz, directions)
+    energy = np.vecdot(outputs, outputs).real * power(mixing).sum(axis=1)
     return Components(unmixing @ sphering, mixing, energy).reordered(order)
 
 
