@@ -22,7 +22,6 @@ _RINGING = 0.3  # the share of a frame's power that its bleed carries into the n
 _FLOOR = 1e-5  # of a mic's mean power in the band
 _FIRST_MISFIT, _LAST_MISFIT, _COOLING = 1.5, 0.1, 0.6  # the part of the bleed taken to remain, by round
 _BLIND_ROUNDS = 2  # before the prior starts to follow the evidence
-_DAMPING = 0.7  # what is left of a mic's steps each time that one has grown
 _LOOSEST = 100  # times its first guess, the most that a path's prior may grow
 _POOL = 64  # bins on either side that share a path's prior
 
@@ -111,7 +110,6 @@ class PathFit:
         self._segments = np.zeros((len(lags), *self._prior.shape), np.complex64)
         self._settled = np.zeros(self._segments.shape, np.float32)  # by the data, rather than by the prior
         self._step, self._change = np.zeros_like(self._segments), np.zeros(level.shape, np.complex64)
-        self._damping = np.ones((len(x), 1), np.float32)  # of each mic's steps
         self.rounds = 0
 
     def response(self) -> np.ndarray:
@@ -152,19 +150,10 @@ class PathFit:
         return np.divide(self._audible, variance, out=variance)
 
     def run(self, fewest: int, most: int, negligible: np.ndarray) -> None:
-        """Descend until no stem changes by more than its ``negligible`` power in a round.
-
-        Each mic's step is sized as if the others stood still, so two mics that share notes can overshoot in
-        turn for ever. A mic whose step grows therefore takes shorter ones from then on.
-        """
-        before = np.full(len(self._damping), np.inf)
+        """Descend until no stem changes by more than its ``negligible`` power in a round."""
         while self.rounds < most:
-            change = self._improve()
-            if (change <= negligible).all() and self.rounds >= fewest:
+            if (self._improve() <= negligible).all() and self.rounds >= fewest:
                 break
-            if self.rounds > _BLIND_ROUNDS + 1:  # until then a step may grow because the prior has
-                self._damping[change > before] *= _DAMPING
-            before = change
         del self._heard, self._stems, self._change, self._step  # fits are kept until all bands are done
 
     def _improve(self) -> np.ndarray:
@@ -192,7 +181,7 @@ class PathFit:
         effect = self._spectra(mixed(blocks.response(taps, self._early), stem_blocks))
         on_prior = inner_products(*map(_by_pair, (precision, -self._segments, direction, self._step)))
         on_stems = inner_products(weights, stems, effect, self._change)
-        new, old = self._damping * _best_mix(on_stems + on_prior.reshape(5, *self._prior.shape).sum(axis=2))
+        new, old = _best_mix(on_stems + on_prior.reshape(5, *self._prior.shape).sum(axis=2))
         self._step = new[:, None] * direction + old[:, None] * self._step
         _blend(self._change, old, effect, new)
         self._taps += self._to_taps(self._step)
