@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from separator.dsp.bands import blur, pooled
 from separator.dsp.convolution import Blocks, SineFraming
 from separator.dsp.levels import variances
-from separator.dsp.pairs import inner_products, invert, mixed, products
+from separator.dsp.pairs import add_mixed, inner_products, invert, mixed, products
 from separator.model.bleed import Cancel, Duck
 from separator.model.stream import Stream
 
@@ -33,6 +33,20 @@ def test_mixing_and_products_are_the_sums_they_name(shape, seed, dtype):
     x, y, matrix = (random(seed + i, s, dtype) for i, s in enumerate([shape, shape, (3, *shape[1:])]))
     np.testing.assert_allclose(mixed(matrix, x), np.einsum("mjf,tjf->tmf", matrix, x), atol=1e-4)
     np.testing.assert_allclose(products(x, y), np.einsum("tmf,tjf->mjf", x, y.conj()), atol=1e-4)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.complex64])
+@pytest.mark.parametrize(
+    ("frames", "rows", "columns", "bins"), [(71, 3, 2, 700), (33, 35, 40, 139), (0, 2, 2, 9)]
+)
+def test_sums_are_right_across_the_edges_of_tiles(frames, rows, columns, bins, dtype):
+    x, y = random(0, (frames + 2, columns, bins + 5), dtype), random(1, (frames, rows, bins + 5), dtype)
+    matrix, total = random(2, (rows, columns, bins), dtype), y.copy()
+    add_mixed(matrix, x, total)
+    expected = np.einsum("mjf,tjf->tmf", matrix, x[:frames, :, :bins])
+    np.testing.assert_allclose(total[..., :bins], y[..., :bins] + expected, atol=1e-4)
+    np.testing.assert_array_equal(total[..., bins:], y[..., bins:])
+    np.testing.assert_allclose(products(y, x), np.einsum("tmf,tjf->mjf", y, x[:frames].conj()), atol=1e-4)
 
 
 @given(shapes, seeds)

@@ -1,70 +1,88 @@
 """Kernels on a matrix for every bin: signals are (frames, channels, bins), matrices (rows, columns, bins).
 
-Bins come last and are looped over innermost, so they vectorise however few the channels are. They are counted
-with unsigned numbers, which spares Numba the test for a negative index.
+Bins come last, so they vectorise however few the channels are.
 """
 
 import numpy as np
 
 from separator.dsp.kernel import kernel
+from separator.dsp.tiles import gather, scatter, tiles
+from separator.dsp.vectors import add_product, load, negated, store, zeros
 
-_CACHED_BYTES = 2**19  # of a matrix: its bins are worked on in runs of about this size
-_SHORTEST_RUN, _LONGEST_RUN = 64, 512
-_TERMS = 4  # of a sum that are added in registers
+_SIDE = 32  # the most frames in a tile
 _WEAKEST_PIVOT = 0.1
 
 
 @kernel
-def _run_edges(matrix: np.ndarray) -> np.ndarray:
-    rows, columns, bins = matrix.shape
-    run = min(max(_CACHED_BYTES // max(rows * columns * matrix.itemsize, 1), _SHORTEST_RUN), _LONGEST_RUN)
-    edges = np.empty(max(bins // run, 1) + 1, np.uint64)
-    for i in range(len(edges)):
-        edges[i] = i * run
-    edges[-1] = bins
-    return edges
+def _multiply(a: np.ndarray, b: np.ndarray, sums: np.ndarray, shape: tuple[int, ...], add: bool) -> None:
+    """Put or ``add`` the sum over j of a[v, i, j] * b[v, k, j] in sums[v, i, k]. ``shape`` bounds v, i, k, j."""
+    for v in range(shape[0]):
+        for i in range(0, shape[1], 2):
+            for k in range(0, shape[2], 2):
+                s00 = s01 = s10 = s11 = zeros(sums)
+                if add:
+                    s00, s01 = load(sums, (v, i, k, 0)), load(sums, (v, i, k + 1, 0))
+                    s10, s11 = load(sums, (v, i + 1, k, 0)), load(sums, (v, i + 1, k + 1, 0))
+                for j in range(shape[3]):
+                    a0, a1 = load(a, (v, i, j, 0)), load(a, (v, i + 1, j, 0))
+                    b0, b1 = load(b, (v, k, j, 0)), load(b, (v, k + 1, j, 0))
+                    s00, s01 = add_product(s00, a0, b0), add_product(s01, a0, b1)
+                    s10, s11 = add_product(s10, a1, b0), add_product(s11, a1, b1)
+                store(sums, (v, i, k, 0), s00)
+                store(sums, (v, i, k + 1, 0), s01)
+                store(sums, (v, i + 1, k, 0), s10)
+                store(sums, (v, i + 1, k + 1, 0), s11)
 
 
 @kernel
+def _contract_in_tiles(
+    a: np.ndarray, b: np.ndarray, out: np.ndarray, space: tuple[np.ndarray, ...], over_frames: bool, add: bool
+) -> None:
+    lefts, rights, sums = space
+    width, terms, columns = sums.shape[3], a.shape[0 if over_frames else 1], range(out.shape[1])
+    for start in range(0, b.shape[2], len(sums) * width):
+        bins = range(start, min(start + len(sums) * width, b.shape[2]))
+        for top in range(0, len(out), _SIDE):
+            rows = range(top, min(top + _SIDE, len(out)))
+            if add:
+                gather(out, rows, columns, bins, sums, np.False_, np.False_)
+            for first in range(0, max(terms, 1), _SIDE):
+                some = range(first, min(first + _SIDE, terms))
+                gather(a, rows, some, bins, lefts, over_frames, np.False_)
+                if top == 0 or terms > _SIDE:
+                    gather(b, columns, some, bins, rights, over_frames, over_frames)
+                shape = (-(-len(bins) // width), len(rows), len(columns), len(some))
+                _multiply(lefts, rights, sums, shape, add or first > 0)
+            scatter(sums, rows, bins, out)
+
+
+def _contract(a: np.ndarray, b: np.ndarray, out: np.ndarray, *, over_frames: bool, add: bool) -> np.ndarray:
+    """out[i, k] is the sum over j of a[i, j] * b[k, j]; or, ``over_frames``, of a[j, i] * conj(b[j, k]).
+
+    Only the rows that ``out`` has, and the bins that ``b`` has, are worked on.
+    """
+    a, b = np.ascontiguousarray(a, out.dtype), np.ascontiguousarray(b, out.dtype)
+    height, depth, columns = min(len(out), _SIDE), min(a.shape[not over_frames], _SIDE), out.shape[1]
+    space = tiles(out.dtype, b.shape[2], (height, depth), (columns, depth), (height, columns))
+    _contract_in_tiles(a, b, out, tuple(space), over_frames, add)
+    return out
+
+
 def add_mixed(matrix: np.ndarray, signals: np.ndarray, out: np.ndarray) -> None:
-    """out[t, m, f] += sum over j of matrix[m, j, f] * signals[t, j, f], in the matrix's bins."""
-    rows, columns, _ = matrix.shape
-    edges, grouped = _run_edges(matrix), columns - columns % _TERMS
-    for run in range(len(edges) - 1):
-        start, stop = edges[run], edges[run + 1]
-        for t in range(len(out)):
-            for m in range(rows):
-                for first in range(0, grouped, _TERMS):
-                    for f in range(start, stop):
-                        total = out[t, m, f]
-                        for j in range(_TERMS):
-                            total += matrix[m, first + j, f] * signals[t, first + j, f]
-                        out[t, m, f] = total
-                for j in range(grouped, columns):
-                    for f in range(start, stop):
-                        out[t, m, f] += matrix[m, j, f] * signals[t, j, f]
+    """Add `mixed` to a contiguous ``out``, in its frames and the matrix's bins."""
+    _contract(signals, matrix, out, over_frames=False, add=True)
 
 
-@kernel
-def add_products(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
-    """out[m, j, f] += sum over t of left[t, m, f] * conj(right[t, j, f])."""
-    rows, columns, _ = out.shape
-    edges, grouped = _run_edges(out), len(left) - len(left) % _TERMS
-    for run in range(len(edges) - 1):
-        start, stop = edges[run], edges[run + 1]
-        for first in range(0, grouped, _TERMS):
-            for m in range(rows):
-                for j in range(columns):
-                    for f in range(start, stop):
-                        total = out[m, j, f]
-                        for t in range(_TERMS):
-                            total += left[first + t, m, f] * right[first + t, j, f].conjugate()
-                        out[m, j, f] = total
-        for t in range(grouped, len(left)):
-            for m in range(rows):
-                for j in range(columns):
-                    for f in range(start, stop):
-                        out[m, j, f] += left[t, m, f] * right[t, j, f].conjugate()
+def mixed(matrix: np.ndarray, signals: np.ndarray) -> np.ndarray:
+    """out[t, m, f] is the sum over j of matrix[m, j, f] * signals[t, j, f], in the matrix's bins."""
+    out = np.empty((len(signals), len(matrix), matrix.shape[2]), signals.dtype)
+    return _contract(signals, matrix, out, over_frames=False, add=False)
+
+
+def products(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """out[m, j, f] is the sum over the frames of ``left`` of left[t, m, f] * conj(right[t, j, f])."""
+    out = np.empty((left.shape[1], *right.shape[1:]), left.dtype)
+    return _contract(left, right, out, over_frames=True, add=False)
 
 
 @kernel
@@ -92,46 +110,45 @@ def inner_products(weights: np.ndarray, target: np.ndarray, u: np.ndarray, v: np
 
 
 @kernel
+def _invert_in_tiles(
+    matrix: np.ndarray, determinants: np.ndarray, space: tuple[np.ndarray, ...], parts: tuple[np.ndarray, ...]
+) -> None:
+    """``parts`` are the same tiles as real numbers: a vector's real parts, and then its imaginary parts."""
+    (tile, determinant), (entries, magnitudes) = space, parts
+    size, width, zero = len(matrix), tile.shape[3], zeros(tile)
+    for start in range(0, matrix.shape[2], len(tile) * width):
+        bins = range(start, min(start + len(tile) * width, matrix.shape[2]))
+        gather(matrix, range(size), range(size), bins, tile, np.False_, np.False_)
+        gather(determinants, range(1), range(1), bins, determinant, np.False_, np.False_)
+        for v in range(-(-len(bins) // width)):
+            for k in range(size):
+                for f in range(width):
+                    re, im = entries[v, k, k, f], entries[v, k, k, width + f]
+                    scale = np.float32(1) / max(re * re + im * im, np.float32(_WEAKEST_PIVOT**2))
+                    magnitudes[v, 0, 0, f] *= re * re + im * im
+                    entries[v, size, 0, f], entries[v, size, 0, width + f] = re * scale, -im * scale
+                    entries[v, k, k, f], entries[v, k, k, width + f] = 1, 0
+                reciprocal = load(tile, (v, size, 0, 0))
+                for j in range(size):
+                    store(tile, (v, k, j, 0), add_product(zero, load(tile, (v, k, j, 0)), reciprocal))
+                for m in range(size):
+                    if m != k:
+                        factor = negated(load(tile, (v, m, k, 0)))
+                        store(tile, (v, m, k, 0), zero)
+                        for j in range(size):
+                            entry, pivot = load(tile, (v, m, j, 0)), load(tile, (v, k, j, 0))
+                            store(tile, (v, m, j, 0), add_product(entry, factor, pivot))
+        scatter(tile, range(size), bins, matrix)
+        scatter(determinant, range(1), bins, determinants)
+
+
 def invert(matrix: np.ndarray) -> np.ndarray:
-    """Invert complex64 matrices that are near the identity, in place, by Gauss-Jordan elimination.
+    """Invert contiguous complex64 matrices that are near the identity, in place, by Gauss-Jordan elimination.
 
     A pivot weaker than `_WEAKEST_PIVOT` is damped, so a singular matrix gives a bounded result. Returns the
     squared magnitude of each determinant.
     """
     size, _, bins = matrix.shape
-    edges, determinants = _run_edges(matrix), np.ones(bins, np.float32)
-    factor, pivots = np.empty(bins, np.complex64), np.empty((size, bins), np.complex64)
-    for run in range(len(edges) - 1):
-        start, stop = edges[run], edges[run + 1]
-        for k in range(size):
-            for f in range(start, stop):
-                re, im = matrix[k, k, f].real, matrix[k, k, f].imag
-                scale = np.float32(1) / max(re * re + im * im, np.float32(_WEAKEST_PIVOT**2))
-                determinants[f] *= re * re + im * im
-                factor[f], matrix[k, k, f] = complex(re * scale, -im * scale), 1
-            for j in range(size):
-                for f in range(start, stop):
-                    pivots[j, f] = matrix[k, j, f] = matrix[k, j, f] * factor[f]
-            for m in range(size):
-                if m == k:
-                    continue
-                for f in range(start, stop):
-                    factor[f], matrix[m, k, f] = matrix[m, k, f], 0
-                for j in range(size):
-                    for f in range(start, stop):
-                        matrix[m, j, f] -= factor[f] * pivots[j, f]
-    return determinants
-
-
-def mixed(matrix: np.ndarray, signals: np.ndarray) -> np.ndarray:
-    """`add_mixed` into zeros."""
-    out = np.zeros((len(signals), len(matrix), signals.shape[2]), signals.dtype)
-    add_mixed(matrix, signals, out)
-    return out
-
-
-def products(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """`add_products` into zeros."""
-    out = np.zeros((left.shape[1], *right.shape[1:]), left.dtype)
-    add_products(left, right, out)
-    return out
+    determinants, space = np.ones((1, 1, bins), np.complex64), tiles(matrix.dtype, bins, (size, size), (1, 1))
+    _invert_in_tiles(matrix, determinants, tuple(space), tuple(tile.view(np.float32) for tile in space))
+    return determinants[0, 0].real
