@@ -15,7 +15,10 @@ _WEAKEST_PIVOT = 0.1
 
 @kernel
 def _multiply(a: np.ndarray, b: np.ndarray, sums: np.ndarray, shape: tuple[int, ...], add: bool) -> None:
-    """Put or ``add`` the sum over j of a[v, i, j] * b[v, k, j] in sums[v, i, k]. ``shape`` bounds v, i, k, j."""
+    """Put or ``add`` the sum over j of a[v, i, j] * b[v, k, j] in sums[v, i, k].
+
+    ``shape`` bounds v, i, k and j. Two rows and two columns are summed at once, which fills the registers.
+    """
     for v in range(shape[0]):
         for i in range(0, shape[1], 2):
             for k in range(0, shape[2], 2):

@@ -12,6 +12,8 @@ from separator.dsp.vectors import VECTOR_BYTES, conjugated, interleaved, load, p
 _BYTES = 2**18  # of a kernel's tiles together, unless that leaves ...
 _FEWEST_VECTORS = 8  # ... runs so short that memory is slow to deliver them
 
+type _Flag = bool | np.bool  # a kernel passes NumPy's, since Numba compiles anew for each literal
+
 
 def tiles(dtype: np.dtype, bins: int, *shapes: tuple[int, int]) -> list[np.ndarray]:
     """Tiles of these (rows, columns), for equally long runs of so many bins. They start on a cache line.
@@ -35,8 +37,8 @@ def gather(
     columns: range,
     bins: range,
     tile: np.ndarray,
-    transpose: bool,
-    conjugate: bool,
+    transpose: _Flag,
+    conjugate: _Flag,
 ) -> None:
     """Copy a part of x, or of its transpose, to a tile."""
     width = VECTOR_BYTES // x.itemsize

@@ -11,13 +11,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
 
 VECTOR_BYTES = 64
 
 type _Typed = tuple[Any, Callable[..., Any]]  # an intrinsic's signature, and the function that emits its code
+_intrinsic: Callable[[Callable[..., _Typed]], Callable[..., Any]] = extending.intrinsic
 
 
 class _Vector(types.Type):
@@ -27,7 +27,7 @@ class _Vector(types.Type):
         bits = dtype.bitwidth // (1 + self.is_complex)
         lanes, group = 4 * VECTOR_BYTES // bits, 128 // bits
         self.registers = ir.ArrayType(ir.VectorType({32: ir.FloatType, 64: ir.DoubleType}[bits](), lanes), 2)
-        # Values move only within groups of 128 bits, which is quick. Their order in a register does not matter.
+        # Values move only within groups of 128 bits, which is quick. Any order of the lanes will do.
         self.planar_order = [
             register + first + at
             for part in (0, 1)
@@ -37,7 +37,9 @@ class _Vector(types.Type):
         ]
 
 
-register_model(_Vector)(lambda manager, vector: models.PrimitiveModel(manager, vector, vector.registers))
+extending.register_model(_Vector)(
+    lambda manager, vector: extending.models.PrimitiveModel(manager, vector, vector.registers)
+)
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -63,14 +65,14 @@ def _reordering(vector: _Vector, order: Sequence[int]) -> _Typed:
     return vector(vector), emit
 
 
-@intrinsic
+@_intrinsic
 def zeros(_typing: Any, like: Any) -> _Typed:
     """A vector of zeros, of an array's type."""
     vector = _Vector(like.dtype)
     return vector(like), lambda *_: vector.registers(None)
 
 
-@intrinsic
+@_intrinsic
 def load(_typing: Any, array: Any, index: Any) -> _Typed:
     """The vector that starts at ``array[index]``. The last axis must be contiguous, and long enough."""
 
@@ -80,7 +82,7 @@ def load(_typing: Any, array: Any, index: Any) -> _Typed:
     return _Vector(array.dtype)(array, index), emit
 
 
-@intrinsic
+@_intrinsic
 def store(_typing: Any, array: Any, index: Any, vector: Any) -> _Typed:
     """The inverse of `load`."""
 
@@ -90,20 +92,20 @@ def store(_typing: Any, array: Any, index: Any, vector: Any) -> _Typed:
     return types.void(array, index, vector), emit
 
 
-@intrinsic
+@_intrinsic
 def planar(_typing: Any, vector: Any) -> _Typed:
     """Complex values as an array holds them, made planar."""
     return _reordering(vector, vector.planar_order)
 
 
-@intrinsic
+@_intrinsic
 def interleaved(_typing: Any, vector: Any) -> _Typed:
     """The inverse of `planar`."""
     order = vector.planar_order
     return _reordering(vector, [order.index(lane) for lane in sorted(order)])
 
 
-@intrinsic
+@_intrinsic
 def conjugated(_typing: Any, vector: Any) -> _Typed:
     """The complex conjugates of planar values."""
 
@@ -114,7 +116,7 @@ def conjugated(_typing: Any, vector: Any) -> _Typed:
     return vector(vector), emit
 
 
-@intrinsic
+@_intrinsic
 def negated(_typing: Any, vector: Any) -> _Typed:
     def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         return cgutils.pack_array(
@@ -124,7 +126,7 @@ def negated(_typing: Any, vector: Any) -> _Typed:
     return vector(vector), emit
 
 
-@intrinsic
+@_intrinsic
 def add_product(_typing: Any, total: Any, _a: Any, _b: Any) -> _Typed:
     """``total + a * b``, of planar values."""
 
@@ -134,7 +136,7 @@ def add_product(_typing: Any, total: Any, _a: Any, _b: Any) -> _Typed:
 
         sums, a, b = (cgutils.unpack_tuple(builder, argument) for argument in arguments)
         if not total.is_complex:
-            return cgutils.pack_array(builder, list(map(fused, sums, a, b)))
+            return cgutils.pack_array(builder, list(map(fused, sums, a, b, strict=True)))
         real = fused(fused(sums[0], a[0], b[0]), builder.fneg(a[1]), b[1])
         return cgutils.pack_array(builder, [real, fused(fused(sums[1], a[0], b[1]), a[1], b[0])])
 
