@@ -12,6 +12,9 @@ from separator.dsp.threads import spans
 from separator.errors import InputError
 
 BLOCK_VALUES = 2**21  # samples times channels in a streamed block
+_WIDE = (
+    16  # with more channels, `blocks` get no shorter, so that they still hold several frames of long filters
+)
 
 
 @dataclass(frozen=True)
@@ -57,7 +60,7 @@ def channel_names(tracks: Sequence[Track]) -> dict[int, str]:
 
 def blocks(recording: Recording) -> Iterator[np.ndarray]:
     """The whole take, in order, in blocks of bounded size."""
-    for span in spans(recording.samples, BLOCK_VALUES // channel_count(recording)):
+    for span in spans(recording.samples, BLOCK_VALUES // min(channel_count(recording), _WIDE)):
         yield recording.read(span.start, span.stop)
 
 

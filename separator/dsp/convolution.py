@@ -89,6 +89,10 @@ class Blocks:
 
     def taps(self, response: np.ndarray, early: int, count: int) -> np.ndarray:
         """The inverse of `response`, cut to ``count`` taps. Missing top bins are zero."""
+        if missing := max(
+            self.hop + 1 - response.shape[-1], 0
+        ):  # NumPy would pad them too, at half the speed
+            response = np.pad(response, [(0, 0)] * (response.ndim - 1) + [(0, missing)])
         circle = np.fft.irfft(response, 2 * self.hop, norm="ortho")
         taps = np.concatenate([circle[..., 2 * self.hop - early :], circle[..., : count - early]], axis=-1)
         taps /= np.float32(np.sqrt(2 * self.hop))

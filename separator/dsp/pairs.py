@@ -9,7 +9,7 @@ from separator.dsp.kernel import kernel
 from separator.dsp.tiles import gather, scatter, tiles
 from separator.dsp.vectors import add_product, load, negated, store, zeros
 
-_SIDE = 32  # the most frames in a tile
+_FEWEST_FRAMES, _MOST_FRAMES = 8, 32  # in a tile; between these it has as many as it has channels
 _WEAKEST_PIVOT = 0.1
 
 
@@ -43,16 +43,17 @@ def _contract_in_tiles(
 ) -> None:
     lefts, rights, sums = space
     width, terms, columns = sums.shape[3], a.shape[0 if over_frames else 1], range(out.shape[1])
+    height, depth = lefts.shape[1] - 1, lefts.shape[2] - 1
     for start in range(0, b.shape[2], len(sums) * width):
         bins = range(start, min(start + len(sums) * width, b.shape[2]))
-        for top in range(0, len(out), _SIDE):
-            rows = range(top, min(top + _SIDE, len(out)))
+        for top in range(0, len(out), height):
+            rows = range(top, min(top + height, len(out)))
             if add:
                 gather(out, rows, columns, bins, sums, np.False_, np.False_)
-            for first in range(0, max(terms, 1), _SIDE):
-                some = range(first, min(first + _SIDE, terms))
+            for first in range(0, max(terms, 1), depth):
+                some = range(first, min(first + depth, terms))
                 gather(a, rows, some, bins, lefts, over_frames, np.False_)
-                if top == 0 or terms > _SIDE:
+                if top == 0 or terms > depth:
                     gather(b, columns, some, bins, rights, over_frames, over_frames)
                 shape = (-(-len(bins) // width), len(rows), len(columns), len(some))
                 _multiply(lefts, rights, sums, shape, add or first > 0)
@@ -65,7 +66,9 @@ def _contract(a: np.ndarray, b: np.ndarray, out: np.ndarray, *, over_frames: boo
     Only the rows that ``out`` has, and the bins that ``b`` has, are worked on.
     """
     a, b = np.ascontiguousarray(a, out.dtype), np.ascontiguousarray(b, out.dtype)
-    height, depth, columns = min(len(out), _SIDE), min(a.shape[not over_frames], _SIDE), out.shape[1]
+    channels, columns = max(a.shape[1], 1), out.shape[1]
+    frames = min(max(channels, columns, _FEWEST_FRAMES), _MOST_FRAMES, max(len(a), 1))
+    height, depth = (channels, frames) if over_frames else (frames, channels)
     space = tiles(out.dtype, b.shape[2], (height, depth), (columns, depth), (height, columns))
     _contract_in_tiles(a, b, out, tuple(space), over_frames, add)
     return out

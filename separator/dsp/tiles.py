@@ -21,7 +21,8 @@ def tiles(dtype: np.dtype, bins: int, *shapes: tuple[int, int]) -> list[np.ndarr
     Each has a spare row and column, which also keep neighbours from falling in the same set of the cache.
     """
     width, entries = VECTOR_BYTES // dtype.itemsize, [(rows + 1) * (columns + 1) for rows, columns in shapes]
-    vectors = min(max(_BYTES // VECTOR_BYTES // sum(entries), _FEWEST_VECTORS), bins // width + 1)
+    runs = bins // width // max(_BYTES // VECTOR_BYTES // sum(entries), _FEWEST_VECTORS)
+    vectors = bins // width // max(runs, 1) + 1
     memory = np.zeros((vectors * sum(entries) + 1) * width, dtype)
     start, made = -memory.ctypes.data % VECTOR_BYTES // dtype.itemsize, []
     for rows, columns in shapes:

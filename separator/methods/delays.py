@@ -57,6 +57,10 @@ def correlations(spectra: np.ndarray, window: int) -> tuple[np.ndarray, np.ndarr
 
     runs = spans(spectra.shape[2], _CELLS // (len(spectra) * spectra.shape[1]))
     cross, lags = np.concatenate(thread_map(cross_spectra, runs)), window // 2
-    correlation = power(np.fft.ifft(cross, lags, axis=0))
-    heights = (correlation + _TINY) / (np.median(correlation, axis=0) + _TINY)
-    return heights, 2 * ((np.arange(lags) + lags // 2) % lags - lags // 2)
+
+    def heights_of(rows: slice) -> np.ndarray:
+        correlation = power(np.fft.ifft(cross[:, rows].transpose(1, 2, 0), lags, norm="ortho"))
+        return (correlation + _TINY) / (np.median(correlation, axis=2, keepdims=True) + _TINY)
+
+    heights = np.concatenate(thread_map(heights_of, spans(cross.shape[1], _CELLS // (lags * cross.shape[2]))))
+    return heights.transpose(2, 0, 1), 2 * ((np.arange(lags) + lags // 2) % lags - lags // 2)

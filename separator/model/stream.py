@@ -5,13 +5,18 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 import numpy as np
 
 from separator.audio.excerpt import Excerpt
-from separator.audio.recording import ArrayRecording, blocks
-from separator.dsp.threads import even_spans, thread_map, thread_starmap
+from separator.audio.recording import BLOCK_VALUES
+from separator.dsp.threads import even_spans, spans, thread_map, thread_starmap
 from separator.errors import InputError
 from separator.model.stages import Matrix, Sidechained, Spectral, Stage
 
 # 190 dB over full scale. A model is fitted near full scale, and powers of louder samples could overflow.
 _LOUDEST = np.float32(2**32)
+
+
+def _row_groups(audio: np.ndarray) -> list[slice]:
+    """Rows that are few enough to stay in cache, and enough to be worth a thread."""
+    return spans(len(audio), 2**18 // max(audio.shape[1], 1))
 
 
 class _SpectralRunner:
@@ -32,11 +37,15 @@ class _SpectralRunner:
         stage, framing = self._stage, self._framing
         context = stage.past + stage.future
         audio = np.empty((stage.inputs, self._pending.shape[1] + block.shape[1]), np.float32)
-        audio[:, : self._pending.shape[1]] = self._pending
-        np.clip(block, -_LOUDEST, _LOUDEST, out=audio[:, self._pending.shape[1] :])
+
+        def append(rows: slice) -> None:
+            audio[rows, : self._pending.shape[1]] = self._pending[rows]
+            np.clip(block[rows], -_LOUDEST, _LOUDEST, out=audio[rows, self._pending.shape[1] :])
+
+        thread_map(append, _row_groups(audio))
         count = max(0, framing.count(audio.shape[1]) - context)
         done = count * stage.hop
-        self._pending = audio[:, done:]
+        self._pending = audio[:, done:].copy() if done else audio
         if not count:
             return np.empty((stage.outputs, 0), np.float32)
 
@@ -46,16 +55,22 @@ class _SpectralRunner:
         def synthesise(spectra: np.ndarray) -> np.ndarray:
             return framing.synthesise(spectra[:, self._rows])
 
-        out = np.zeros((len(self._tail), done + self._tail.shape[1]), np.float32)
-        out[:, : self._tail.shape[1]] = self._tail
-        batches = even_spans(count, max(framing.batch(stage.inputs), 8 * context))
+        # Each batch repeats the context and reads the stage's matrices, but one alone would leave cores idle.
+        worthwhile = min(max(8 * context, stage.inputs // 8), -(-count // 2))
+        batches = even_spans(count, max(framing.batch(stage.inputs), 2 * context, worthwhile))
         if stage.stateful:
             filtered = thread_map(synthesise, map(self._filter, thread_map(analyse, batches)))
         else:
             filtered = thread_map(lambda batch: synthesise(self._filter(analyse(batch))), batches)
-        for batch, frames in zip(batches, filtered, strict=True):
-            framing.overlap_add(frames, out[:, framing.cover(batch)])
-        self._tail = out[:, done:]
+        out = np.empty((len(self._tail), done + self._tail.shape[1]), np.float32)
+
+        def assemble(rows: slice) -> None:
+            out[rows, : self._tail.shape[1]], out[rows, self._tail.shape[1] :] = self._tail[rows], 0
+            for batch, frames in zip(batches, filtered, strict=True):
+                framing.overlap_add(frames[:, rows], out[rows, framing.cover(batch)])
+
+        thread_map(assemble, _row_groups(out))
+        self._tail = out[:, done:].copy()
         if stage.subtractive:
             out = self._subtracted(audio[:, stage.past * stage.hop :][:, :done], out[:, :done])
         skip = min(self._lead_in, done)
@@ -64,7 +79,10 @@ class _SpectralRunner:
 
     def _subtracted(self, inputs: np.ndarray, taken: np.ndarray) -> np.ndarray:
         if len(taken) == len(inputs):
-            return np.subtract(inputs, taken, out=taken)
+            thread_map(
+                lambda rows: np.subtract(inputs[rows], taken[rows], out=taken[rows]), _row_groups(taken)
+            )
+            return taken
         left = inputs.copy()
         left[self._rows] -= taken
         return left
@@ -163,7 +181,8 @@ def run_stages(stages: Sequence[Stage], excerpt: Excerpt) -> Excerpt:
 
     def run(at: int, start: int, stretch: np.ndarray) -> None:
         stream = Stream(stages, excerpt.channels, range(excerpt.channels), start)
-        fill(result[:, at:], stream.aligned(blocks(ArrayRecording(stretch, excerpt.rate))))
+        pieces = (stretch[:, span] for span in spans(stretch.shape[1], BLOCK_VALUES // excerpt.channels))
+        fill(result[:, at:], stream.aligned(pieces))
 
     thread_starmap(run, (0, *excerpt.joins), excerpt.starts, excerpt.stretches())
     repairs = all(isinstance(stage, Spectral) and stage.subtractive for stage in stages)

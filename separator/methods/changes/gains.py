@@ -11,7 +11,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from separator.dsp.bands import running_mean
-from separator.methods.changes.probes import Pair, Probes, compared, fingerprints
+from separator.dsp.threads import thread_map
+from separator.methods.changes.probes import Comparison, Pair, Probes, compared, fingerprints
 
 _SAME_PATH = 0.3  # of `Comparison.agreement`
 _NEARLY_BEST = 0.5  # of a frame's best agreement: other talkers near the same mics reach less
@@ -58,9 +59,10 @@ class _Links:
 def _links(probes: Probes, pairs: list[Pair]) -> _Links:
     band = np.searchsorted(_REACHES, np.subtract.outer(probes.seconds, probes.seconds))
     bands = [band == reach for reach in range(1, band.max() + 1)]
-    parts = []
-    for (i, j), found in zip(pairs, compared(probes, probes, pairs), strict=True):
-        agreement = found.agreement
+
+    def of_pair(i: int, j: int) -> tuple[np.ndarray, ...]:
+        prints, ratio = fingerprints(probes, (i, j)), probes.levels[:, i] - probes.levels[:, j]
+        agreement = Comparison.of(prints, prints).agreement
         size = np.abs(agreement)
         best = size.max(axis=1)
         size *= size > np.maximum(_NEARLY_BEST * np.minimum.outer(best, best), _SAME_PATH)
@@ -70,12 +72,13 @@ def _links(probes: Probes, pairs: list[Pair]) -> _Links:
             linked[frames, candidates.argmax(axis=1)] |= candidates.any(axis=1)
             linked[candidates.argmax(axis=0), frames] |= candidates.any(axis=0)
         later, earlier = np.nonzero(linked)
-        prints, ratio = fingerprints(probes, (i, j)), probes.levels[:, i] - probes.levels[:, j]
         signs = np.sign(agreement[linked])
         shared = np.square(((prints[later] * prints[earlier].conj()).real * signs[:, None]).clip(0))
         decibels = np.vecdot(shared, ratio[later] - ratio[earlier]) / shared.sum(axis=1)
         mics = np.full(len(later), i), np.full(len(later), j)
-        parts.append((earlier, later, *mics, decibels, signs < 0, np.square(size[linked])))
+        return earlier, later, *mics, decibels, signs < 0, np.square(size[linked])
+
+    parts = thread_map(lambda pair: of_pair(*pair), pairs)
     return _Links(*map(np.concatenate, zip(*parts, strict=True)))
 
 

@@ -107,6 +107,11 @@ class Comparison:
     agreeing: np.ndarray
     common: np.ndarray
 
+    @classmethod
+    def of(cls, mine: np.ndarray, theirs: np.ndarray) -> Comparison:
+        """Of two sets of `fingerprints`."""
+        return cls(mine.view(np.float32) @ theirs.view(np.float32).T, np.abs(mine) @ np.abs(theirs).T)
+
     @property
     def agreement(self) -> np.ndarray:
         """From -1, for one path with a mic's polarity flipped, through 0 to 1 for the same path."""
@@ -121,9 +126,7 @@ def fingerprints(probes: Probes, pair: Pair) -> np.ndarray:
 
 def compared(probes: Probes, others: Probes, pairs: Sequence[Pair]) -> Iterator[Comparison]:
     """A comparison for each pair of mics."""
-    for pair in pairs:
-        mine, theirs = fingerprints(probes, pair), fingerprints(others, pair)
-        yield Comparison(mine.view(np.float32) @ theirs.view(np.float32).T, np.abs(mine) @ np.abs(theirs).T)
+    return (Comparison.of(fingerprints(probes, pair), fingerprints(others, pair)) for pair in pairs)
 
 
 def compared_in_all(probes: Probes, others: Probes, pairs: Sequence[Pair]) -> Comparison:
