@@ -9,13 +9,13 @@ from typing import Any
 from separator.analysis.excerpt import read_excerpt
 from separator.audio.takes.reader import open_take
 from separator.errors import UsageError
-from separator.evaluation.design import DEFAULT, LEVELS, Progress
+from separator.evaluation.design import DEFAULT, LEVELS, Progress, Spread
 from separator.evaluation.inputs import open_noises, study_take
 from separator.evaluation.material import SECONDS, built_in, passages, share_sound
 from separator.evaluation.noise import NOISE_KINDS
 from separator.evaluation.results import Comparison
 from separator.evaluation.stability import run_blind_study
-from separator.evaluation.study import Spread, run_study
+from separator.evaluation.study import run_study
 from separator.methods.contrasts import CONTRASTS
 
 LINES = (*CONTRASTS, DEFAULT)
@@ -74,10 +74,10 @@ def run_comparison(
     seconds = SECONDS if request.seconds is None else request.seconds
     with ExitStack() as stack:
         shared = _shared_arguments(request, lines, stack, notify)
-        shared["progress"] = progress
+        shared |= {"progress": progress, "spread": spread}
         if not request.paths:
             material = built_in(request.signals or "audio", sources=request.sources or 3, seconds=seconds)
-            return run_study(material, pipeline=DEFAULT in lines, spread=spread, **shared)
+            return run_study(material, pipeline=DEFAULT in lines, **shared)
 
         take, dry = study_take(request.paths, dry=request.dry)
         recording = stack.enter_context(open_take(take))
@@ -101,4 +101,4 @@ def run_comparison(
         material = passages(recording, seconds=seconds)
         if request.dry is None:
             notify("Taking these as dry sources to mix. If they are the mics of one take, say --recording.")
-        return run_study(material, pipeline=DEFAULT in lines, spread=spread, **shared)
+        return run_study(material, pipeline=DEFAULT in lines, **shared)

@@ -1,7 +1,8 @@
 """What a study varies: the contrasts, the noises and their levels, and the trials."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -22,6 +23,7 @@ _LEVEL_RANGE = (-40, 120)
 Noise = NoiseKind | RecordedNoise
 Setting = tuple[str, float | None]  # a condition, and its level in dB if it has noise
 Progress = Callable[[int], None]  # told the number of steps in all, as each one ends
+Spread = Callable[[Any, Any], Iterable[Any]]  # like ``map``
 
 
 def _name(noise: Noise) -> str:

@@ -6,9 +6,10 @@ to the truth than FastICA is that it can stand in for it.
 """
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations
+from functools import partial
+from itertools import combinations, product
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from separator.analysis.choice import are_separate_tracks
 from separator.analysis.mixture import mixture_kind
 from separator.audio.excerpt import Excerpt
 from separator.audio.recording import ArrayRecording, Track
-from separator.dsp.threads import single_threaded_blas, spans, thread_map
+from separator.dsp.threads import single_threaded_blas, spans
 from separator.errors import InputError
 from separator.evaluation.answers import Measure
 from separator.evaluation.design import (
@@ -30,6 +31,7 @@ from separator.evaluation.design import (
     Noise,
     Progress,
     Setting,
+    Spread,
     trial_seeds,
 )
 from separator.evaluation.material import SECONDS
@@ -45,6 +47,7 @@ from separator.stats.moments import as_signals
 
 _SAMPLES = 60_000  # that a trial draws
 _MOST_VALUES = 2**20  # samples times outputs in a fit: past this, its signals no longer stay in cache
+_FEW_ROWS = 60  # in all of a contrast's fits; they are done sooner than other processes would start
 _BINS = 16
 _HEARD_SECONDS = 10
 
@@ -182,6 +185,26 @@ class _Fit:
     seconds: float
 
 
+@dataclass(frozen=True, eq=False)
+class _Draw:
+    """A trial's samples of the recording, and those of them that are fitted, with any noise added."""
+
+    seed: int
+    samples: np.ndarray
+    noisy: np.ndarray
+
+
+def _fit_each(contrasts: Sequence[Contrast], outputs: int, draw: _Draw) -> dict[str, _Fit]:
+    fits = {}
+    with single_threaded_blas():
+        for contrast in contrasts:
+            started = time.thread_time()
+            ica = fastica(draw.noisy, sources=outputs, contrast=contrast, seed=draw.seed, warn=False)
+            seconds = time.thread_time() - started
+            fits[contrast.name] = _Fit(ica, dependence_bits(ica.transform(draw.samples)), seconds)
+    return fits
+
+
 def _runs(
     trials: Sequence[Mapping[tuple[Setting, str], _Fit]], refined: np.ndarray | None
 ) -> tuple[BlindRun, ...]:
@@ -222,6 +245,7 @@ def run_blind_study(
     trials: int | None = None,
     seed: int = 0,
     progress: Progress = lambda _: None,
+    spread: Spread = map,
 ) -> BlindStudy:
     """Run textbook FastICA on the live channels, as they are and under each noise at each level.
 
@@ -260,21 +284,19 @@ def run_blind_study(
                 for name, each in drawn
             }
 
-        def run_trial(own: int) -> dict[tuple[Setting, str], _Fit]:
-            rng, fits = np.random.default_rng([own, 7]), {}
-            x, moments = sampled(rng), rng.choice(length, samples, replace=False)
-            added = {name: noise.take(moments, axis=1) for name, noise in noises_of(own).items()}
-            for setting in settings:
-                noisy = _with_noise(x[:, :samples], added, setting)
-                for contrast in design.contrasts:
-                    started = time.thread_time()
-                    ica = fastica(noisy, sources=outputs, contrast=contrast, seed=own, warn=False)
-                    seconds = time.thread_time() - started
-                    fits[setting, contrast.name] = _Fit(ica, dependence_bits(ica.transform(x)), seconds)
-                    progress(len(seeds) * len(settings) * len(design.contrasts))
-            return fits
+        def draws() -> Iterator[_Draw]:
+            for own in seeds:
+                rng = np.random.default_rng([own, 7])
+                x, moments = sampled(rng), rng.choice(length, samples, replace=False)
+                added = {name: noise.take(moments, axis=1) for name, noise in noises_of(own).items()}
+                yield from (_Draw(own, x, _with_noise(x[:, :samples], added, each)) for each in settings)
 
-        fitted = thread_map(run_trial, seeds)
+        fitted: list[dict[tuple[Setting, str], _Fit]] = [{} for _ in seeds]
+        mapped = spread if len(seeds) * len(settings) * outputs > _FEW_ROWS else map
+        results = mapped(partial(_fit_each, design.contrasts, outputs), draws())
+        for (fits, setting), found in zip(product(fitted, settings), results, strict=True):
+            fits |= {(setting, name): fit for name, fit in found.items()}
+            progress(len(seeds) * len(settings))
         runs, first_noises = _runs(fitted, refined), noises_of(seeds[0])
     return BlindStudy(
         description=description,

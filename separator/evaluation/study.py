@@ -1,11 +1,10 @@
 """The study of contrasts under noise: paired trials on matrix mixes whose sources are known."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, groupby
-from typing import Any
 
 import numpy as np
 
@@ -25,6 +24,7 @@ from separator.evaluation.design import (
     Noise,
     Progress,
     Setting,
+    Spread,
     trial_seeds,
 )
 from separator.evaluation.material import BUILT_IN_RATE, Material, built_in
@@ -41,8 +41,6 @@ _SIR = Measure(field="sir_db", unit="dB of SIR", best="unmixes best", least=0.05
 _CLEAN_TRIALS = 60  # without noise a trial is short
 _PIPELINE_TRIALS, _WIDE_PIPELINE_TRIALS = 5, 2  # it is slow, and tens of decibels ahead
 _FEW_MIXES = 30  # done sooner than other processes would start
-
-Spread = Callable[[Any, Any], Iterable[Any]]
 
 
 @dataclass(frozen=True)
