@@ -244,6 +244,19 @@ def test_a_clean_mix_loads_neither_numba_nor_scipy():
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
 
 
+def test_the_report_of_a_clean_mix_does_not_load_numba(tmp_path):
+    rng = np.random.default_rng(0)
+    sf.write(
+        tmp_path / "mix.wav", rng.laplace(size=(40_000, 2)) @ rng.normal(size=(2, 2)) / 30, 16000, "FLOAT"
+    )
+    command = [sys.executable, "-X", "importtime", "-m", "separator", "separate", "mix.wav", "-o", "out"]
+    imported = subprocess.run(
+        command, cwd=tmp_path, capture_output=True, text=True, check=True
+    ).stderr.split()
+    assert (tmp_path / "out/mix/report.html").exists()
+    assert "jinja2" in imported and "numba" not in imported
+
+
 @pytest.mark.parametrize(("count", "seed"), [(4, 1), (6, 2)])
 def test_notes_that_players_share_are_not_rated_as_leaks(count, seed):
     scene = matrix_scene(band(count, 10, RATE, seed=seed), RATE, seed=seed)

@@ -14,7 +14,7 @@ from separator.analysis.parts import LevelledRecording
 from separator.audio.excerpt import Excerpt
 from separator.audio.recording import CroppedRecording, Recording
 from separator.dsp.stft import Framing, window_near
-from separator.dsp.threads import spans
+from separator.dsp.threads import spans, thread_map
 from separator.errors import InputError
 from separator.methods.changes.gains import Turn, on_its_own_mic
 from separator.methods.changes.matrix import (
@@ -26,6 +26,7 @@ from separator.methods.changes.matrix import (
     unsteadiness,
 )
 from separator.methods.matrix.tiles import Tiles
+from separator.methods.matrix.unmixing import Mixture
 
 _WINDOW_SECONDS = 0.023
 _TILES = 16, 0.5  # the least width of a band in bins, and its growth: about eight bands
@@ -73,13 +74,17 @@ def _misfit(recording: Recording, channels: Sequence[int], excerpt: Excerpt) -> 
 def _reference(recording: Recording, channels: Sequence[int]) -> np.ndarray | None:
     """A square unmixing matrix, from the steadiest of a few passages; None if none is a matrix mix."""
     length = min(recording.samples // _PASSAGES, round(_PASSAGE_SECONDS * recording.rate))
-    fits = []
-    for start in np.linspace(0, recording.samples - length, _PASSAGES).astype(int).tolist():
+
+    def fit_from(start: int) -> tuple[float, Mixture] | None:
         passage = CroppedRecording(recording, slice(start, start + length))
         excerpt = Excerpt(np.ascontiguousarray(passage.read(0, length)[list(channels)]), recording.rate)
         with suppress(InputError):  # it is silent
             if is_one_matrix(excerpt) and (misfit := _misfit(passage, channels, excerpt)) < np.inf:
-                fits.append((misfit, matrix_fit(excerpt)))
+                return misfit, matrix_fit(excerpt)
+        return None
+
+    starts = np.linspace(0, recording.samples - length, _PASSAGES).astype(int).tolist()
+    fits = list(filter(None, thread_map(fit_from, starts)))
     # Among steady passages, that with most sources is best.
     fits.sort(key=lambda each: (max(each[0], _UNSTEADY), -len(each[1].unmixing)))
     return fits[0][1].completed if fits else None

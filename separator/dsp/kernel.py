@@ -34,11 +34,8 @@ def noticing_compilation(listener: Callable[[], None]) -> Iterator[None]:
         _listeners.remove(listener)
 
 
-def ensure_cache_folder() -> None:
-    """Numba caches beside the package or under the home folder, and fails if it can write to neither.
-
-    Call this before importing a library that has kernels of its own, as librosa does.
-    """
+def _ensure_cache_folder() -> None:
+    """Numba caches beside the package or under the home folder, and fails if it can write to neither."""
     places = (Path(__file__).parent, os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~"))  # noqa: PTH111
     if "NUMBA_CACHE_DIR" not in os.environ and not any(os.access(place, os.W_OK) for place in places):
         folder = tempfile.TemporaryDirectory(prefix="separator-")
@@ -48,7 +45,7 @@ def ensure_cache_folder() -> None:
 
 @cache
 def _compiler() -> Callable[[Callable[..., Any]], Any]:
-    ensure_cache_folder()
+    _ensure_cache_folder()
 
     class QuickCache(caching.FunctionCache):
         """Loads machine code without setting up the compiler, which would import SciPy and take 0.25 s."""

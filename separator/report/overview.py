@@ -7,13 +7,13 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 
 import numpy as np
-lazy import librosa  # only its unit conversions: its filter banks take three times as long to import
+lazy import librosa
 
 from separator.audio.recording import Recording
-from separator.dsp.kernel import ensure_cache_folder
 from separator.dsp.stft import Framing, window_near
 from separator.dsp.threads import spans, thread_map
 from separator.model import Model
+from separator.report.importing import lazy_imports_in
 
 COLUMNS = 800
 BANDS = 112
@@ -24,8 +24,8 @@ _HIGHEST_HZ = 20_000
 @cache
 def mel_edges(rate: int) -> np.ndarray:
     """The edges of the spectrograms' bands in Hz, evenly spaced on the mel scale."""
-    ensure_cache_folder()
-    return librosa.mel_frequencies(BANDS + 1, fmax=min(rate / 2, _HIGHEST_HZ))
+    with lazy_imports_in("librosa"):  # else its unit conversions load Numba, which takes 0.3 s
+        return librosa.mel_frequencies(BANDS + 1, fmax=min(rate / 2, _HIGHEST_HZ))
 
 
 class Sketch:
