@@ -18,11 +18,14 @@ from apps import NAMES, eventually, serving, session
 from players import close_mics
 from recorders import RATE, mixture, record_in, run, saved, snapshot, stems_in, wav
 
+from separator import pipeline
 from separator.evaluation.material import built_in
 from separator.evaluation.metrics import evaluate
 from separator.evaluation.scenes import close_mic_scene
 from separator.evaluation.synthesis import talkers
+from separator.pipeline import fit_recording
 from separator.service.publishing import locked
+from separator.service.workspace.library import Library
 
 STORED = Path(__file__).parent / "stored" / "v1"
 SAMPLES = 6 * RATE
@@ -77,6 +80,28 @@ def test_choices_are_heard_at_once_and_written_as_the_command_that_is_shown_writ
     assert run(*command).exit_code == 0
     assert snapshot(out / "-song 1") == written
     assert not (out / "other").exists()
+
+
+@pytest.mark.parametrize("altered", [False, True])
+def test_writing_uses_the_fit_that_was_heard_unless_a_file_has_changed(song, out, monkeypatch, altered):
+    library, fits = Library(out, lambda _: None), []
+    library.open([song])
+    (take,) = library.entries
+    eventually(lambda: library.audition(take).found)
+    if altered:  # by a program that keeps the file's size and its time of modification
+        path = next(song.glob("*Ann*"))
+        before, data = path.stat(), path.read_bytes()
+        path.write_bytes(data[:-4] + bytes(4))
+        os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    monkeypatch.setattr(pipeline, "fit_recording", lambda *given: fits.append(1) or fit_recording(*given))
+    library.run([take])
+    eventually(lambda: not library.queue.tasks)
+    library.close()
+    assert (library.entry(take).error, len(fits)) == (None, altered)
+    written = snapshot(out / "song")
+    shutil.rmtree(out)
+    run("separate", song, "-o", out)
+    assert snapshot(out / "song") == written
 
 
 def test_a_new_server_has_what_was_open_and_chosen_and_a_later_command_supersedes_that(app, song, out):

@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from separator.analysis.screening import screen
 from separator.audio.excerpt import Excerpt
 from separator.audio.recording import Recording, Track, channel_count
@@ -35,7 +33,7 @@ def check_size(recording: Recording, options: Options) -> None:
 
 def channels_to_use(excerpt: Excerpt, options: Options) -> tuple[ChannelStatus, ...]:
     """The user's choice if there is one, else what the signal says."""
-    if not any(map(np.ptp, excerpt.audio)):
+    if excerpt.is_silent:
         raise InputError("it is silent: no channel holds any sound")
     if options.channels is None:
         return screen(excerpt)

@@ -172,7 +172,7 @@ def judge_applied(model: Model, recording: Recording, excerpt: Excerpt) -> Diagn
             "The audio no longer fits the model, as when a microphone was moved or a gain changed: other "
             f"sources remain in the stems from {', '.join(worse)}. Use `separator separate` on this take."
         )
-    if len(model.used) < model.channels and np.ptp(excerpt.audio, axis=1).any():
+    if len(model.used) < model.channels and not excerpt.is_silent:
         now = screen(excerpt)
         if woken := [c for c in range(model.channels) if c not in model.used and now[c].status == "live"]:
             listing = ", ".join(f"channel {c + 1} ({names[c]})" for c in woken)

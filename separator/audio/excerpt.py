@@ -47,6 +47,11 @@ class Excerpt:
     def seconds(self) -> float:
         return self.audio.shape[1] / self.rate
 
+    @property
+    def is_silent(self) -> bool:
+        """Whether every channel is constant."""
+        return not any(map(np.ptp, self.audio))
+
     def positions(self, samples: np.ndarray) -> np.ndarray:
         """Where in the take these samples of ``audio`` came from."""
         shifts = np.subtract(self.starts, (0, *self.joins))

@@ -2,9 +2,9 @@
 
 import math
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from itertools import chain
 from pathlib import Path
 from typing import Any, Literal
@@ -53,6 +53,11 @@ class Outcome:
     notes: tuple[str, ...] = ()  # on what had become of its earlier output
 
 
+def basis_of(take: Take, state: FileState, options: Options) -> str:
+    """All that a fit depends on, so that two fits on one basis are the same."""
+    return fingerprint(state, take.tracks, recorder_facts(take), options)
+
+
 @dataclass(frozen=True)
 class Job:
     """All that a worker needs to do one take."""
@@ -64,6 +69,7 @@ class Job:
     output: Output
     out: Path
     version: str
+    fits: Mapping[str, pipeline.Fitted] = field(default_factory=dict)  # made already, by their `basis_of`
 
     @property
     def folder(self) -> Path:
@@ -212,10 +218,12 @@ def _separate(job: Job, folder: Path, progress: Callable[[float], None]) -> Take
     take, recipe, output = job.take, job.recipe, job.output
     progress(0.0)
     with open_take(take) as recording:
-        if isinstance(recipe, Options):
-            fitted = pipeline.fit_recording(recording, recipe, lambda done: progress(_FIT_SHARE * done))
-        else:
+        if not isinstance(recipe, Options):
             fitted = pipeline.Fitted(recipe.model, pipeline.check_model(recipe.model, recording))
+        elif (basis := basis_of(take, job.provenance.state, recipe)) in job.fits:
+            fitted = job.fits[basis]
+        else:
+            fitted = pipeline.fit_recording(recording, recipe, lambda done: progress(_FIT_SHARE * done))
         progress(_FIT_SHARE)
         files = named(plan_stems(fitted.model, recording, output), take, recording.samples, output)
         overview = None

@@ -12,7 +12,7 @@ from separator.audio.formats import pcm
 from separator.audio.formats.metadata import Metadata
 from separator.audio.formats.writer import FlacWriter, Form, WavWriter, Writer
 from separator.audio.recording import Recording, blocks, channel_count
-from separator.dsp.threads import cores
+from separator.dsp.threads import thread_starmap
 from separator.errors import InputError
 from separator.model import Model
 from separator.report.record import StemFile
@@ -125,7 +125,7 @@ class Rendering:
         def put(block: np.ndarray, start: int) -> None:
             nonlocal peak
             files, signals = zip(*self._signals(block, start), strict=True)
-            top = np.max(list(encoders.map(put_one, files, signals)))
+            top = np.max(thread_starmap(put_one, files, signals))
             if not np.isfinite(top):
                 raise InputError(f"gives stems that are not finite after {start / self.recording.rate:.1f} s")
             peak = max(peak, float(top))
@@ -139,9 +139,7 @@ class Rendering:
 
         with ExitStack() as stack:
             writers = self._open(stack)
-            encoders, reader, writer = (
-                stack.enter_context(ThreadPoolExecutor(n)) for n in (min(cores(), 8), 1, 1)
-            )
+            reader, writer = (stack.enter_context(ThreadPoolExecutor(1)) for _ in range(2))
             writing: list[Future[None]] = []
             for block in self._separated(_read_ahead(audio, reader), overview):
                 writing.append(writer.submit(put, block, done))

@@ -65,11 +65,13 @@ class Components:
         return gains
 
 
-def _inverse_root(covariance: np.ndarray, floor: float) -> tuple[np.ndarray, np.ndarray]:
-    """Of each matrix, and the least gain that it has in any direction."""
+def _inverse_root(covariance: np.ndarray, floor: float, *, relative: bool = False) -> np.ndarray:
+    """C^(-1/2) of each matrix, loaded by ``floor``. If ``relative``, its strongest direction has gain 1."""
     variances, axes = np.linalg.eigh(covariance)
     variances = variances.clip(0) + floor * variances[:, -1:] + SILENCE
-    return axes / np.sqrt(variances)[:, None] @ axes.conj().mT, variances[:, -1] ** -0.5
+    if relative:
+        variances /= variances[:, -1:]
+    return axes / np.sqrt(variances)[:, None] @ axes.conj().mT
 
 
 def _sphering(x: np.ndarray) -> np.ndarray:
@@ -82,8 +84,7 @@ def _sphering(x: np.ndarray) -> np.ndarray:
     weighted = x.conj() * (1 / (power(x).sum(axis=1, keepdims=True) + SILENCE))
     groups = np.add.reduceat(x @ weighted.mT, np.arange(0, len(x), _GROUP))
     around = np.abs(np.subtract.outer(*[np.arange(len(groups))] * 2)) <= 2
-    sphering, least = _inverse_root(np.tensordot(around.astype(np.float32), groups, 1), _SPHERING_FLOOR)
-    return sphering / least[:, None, None]
+    return _inverse_root(np.tensordot(around.astype(np.float32), groups, 1), _SPHERING_FLOOR, relative=True)
 
 
 def frequency_domain_ica(spectra: np.ndarray, bin_hz: float) -> Components:
@@ -120,7 +121,7 @@ def frequency_domain_ica(spectra: np.ndarray, bin_hz: float) -> Components:
         sphering[chunk], unsphering[chunk] = groups[group], np.linalg.inv(groups)[group]
         x = sphering[chunk] @ x
         level[chunk] = power(x).mean(axis=1)
-        unmixing[chunk] = _inverse_root(x @ x.conj().mT / frames, _WHITENING_FLOOR)[0]
+        unmixing[chunk] = _inverse_root(x @ x.conj().mT / frames, _WHITENING_FLOOR)
         outputs[chunk] = unmixing[chunk] @ x
 
     def steer(schedule: tuple[tuple[int, float, SourceModel], ...], order: np.ndarray, chunk: slice) -> None:

@@ -6,7 +6,6 @@ retuned, while a fit to those very choices is made. From then on the model is th
 
 import threading
 import weakref
-from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -21,11 +20,12 @@ from separator.audio.takes.timeline import Take
 from separator.errors import Cancelled, InputError
 from separator.model.storage import load_model
 from separator.options import Options
-from separator.pipeline import fit_recording
+from separator.pipeline import Fitted, fit_recording
 from separator.report.passages import read_stems
 from separator.report.record import MODEL_NAME, TakeRecord
 from separator.service.contents import faults, lies_in
-from separator.service.job import explained, take_record
+from separator.service.job import basis_of, explained, take_record
+from separator.service.provenance import FileState, Provenance
 from separator.service.settings import Output
 from separator.service.stems import plan_stems
 from separator.service.workspace.choices import Choices
@@ -60,18 +60,13 @@ def _written(record: TakeRecord, folder: Path, start: int, stop: int) -> np.ndar
     raise InputError(f"{folder}: a stem is missing or damaged; write the stems again")
 
 
-def _fit(take: Take, recording: TakeRecording, options: Options, progress: Callable[[float], None]) -> Fit:
-    fitted = fit_recording(recording, options, progress)
-    stems = plan_stems(fitted.model, recording, Output())
-    return Fit(options, take_record(take, recording, fitted.diagnostics, stems), fitted.model)
-
-
 class Audition:
     """``take`` is None if only the stems are at hand. Any thread may call the methods."""
 
     heard: Heard | None = None
     found: tuple[Options, TakeRecord | str] | None = None  # by the latest fit, or its error
     progress: float | None = None  # of the work in the background, while there is any
+    _files: FileState  # from just before the recording was opened
 
     def __init__(self, take: Take | None, folder: Path) -> None:
         self._take, self._folder = take, folder
@@ -92,6 +87,11 @@ class Audition:
             if self._take and self.progress is None:
                 self.progress = 0
                 threading.Thread(target=self._work, args=(self._take,), daemon=True).start()
+
+    @property
+    def fits(self) -> dict[str, Fitted]:
+        """Those that were made for listening, by their `basis_of`. A run need not make them again."""
+        return {fit.basis: Fitted(fit.model, fit.record.diagnostics) for fit in self._fits if fit.basis}
 
     def close(self) -> None:
         self._closed = True
@@ -168,7 +168,7 @@ class Audition:
             raise Cancelled
 
     def _open(self, take: Take) -> TakeRecording:
-        stack = ExitStack()
+        stack, self._files = ExitStack(), Provenance(take).state
         recording = stack.enter_context(open_take(take))
         weakref.finalize(self, stack.close)
         with self._lock:
@@ -188,8 +188,15 @@ class Audition:
             self._changed.wait(_SETTLE_SECONDS)
         self._report(0)
         if self._options and self._state not in ("written", "exact"):
-            self._keep(_fit(take, recording, self._options, self._report))
+            self._keep(self._fit(take, recording, self._options))
             self._retune()
+
+    def _fit(self, take: Take, recording: TakeRecording, options: Options) -> Fit:
+        fitted = fit_recording(recording, options, self._report)
+        record = take_record(
+            take, recording, fitted.diagnostics, plan_stems(fitted.model, recording, Output())
+        )
+        return Fit(options, record, fitted.model, basis_of(take, self._files, options))
 
     @property
     def _state(self) -> str | None:

@@ -9,6 +9,7 @@ from separator.audio.takes.names import natural
 from separator.audio.takes.timeline import Take, absolute
 from separator.errors import InputError, UsageError
 from separator.options import Sync
+from separator.pipeline import Fitted
 from separator.report.index import take_folders
 from separator.report.record import TakeRecord
 from separator.service.alignments import StoredAlignments
@@ -34,7 +35,7 @@ class Library:
         """``aligning`` is told how far each search for separate recorders has got."""
         self._aligning = aligning
         self.entries: dict[str, Entry] = {}
-        self.queue = Queue(self._ended)
+        self.queue = Queue(self._ended, self._fits_of)
         self._lock = threading.RLock()
         self._takes: dict[Source, list[Take]] = {}
         self._auditions: dict[str, Audition] = {}
@@ -201,6 +202,10 @@ class Library:
                 if take := entry.readable:
                     entry.error, entry.notes = None, ()
                     self.queue.add(take, request_for(entry, self.out, force=force))
+
+    def _fits_of(self, name: str) -> dict[str, Fitted]:
+        audition = self._auditions.get(Entry(name).id)
+        return audition.fits if audition else {}
 
     def _ended(self, name: str, outcome: Outcome) -> None:
         with self._lock:

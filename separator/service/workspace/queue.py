@@ -1,14 +1,15 @@
 """Takes that wait to be written, and the thread that writes them one after another."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from separator.audio.takes.timeline import Take
 from separator.errors import Cancelled, SeparatorError
+from separator.pipeline import Fitted
 from separator.service.events import Compiling, Event, Notice, Progress
-from separator.service.job import Outcome, explained
+from separator.service.job import Job, Outcome, explained
 from separator.service.planning import plan
 from separator.service.run import Request, Run
 
@@ -22,11 +23,16 @@ class Task:
 
 
 class Queue:
-    """``ended`` is called with each take's name and outcome, unless that take was cancelled."""
+    """``ended`` is called with each take's name and outcome, unless that take was cancelled.
 
-    def __init__(self, ended: Callable[[str, Outcome], None]) -> None:
+    ``fits_of`` is called with its name as it begins, and gives the fits that its job may use.
+    """
+
+    def __init__(
+        self, ended: Callable[[str, Outcome], None], fits_of: Callable[[str], Mapping[str, Fitted]]
+    ) -> None:
         self.tasks: dict[str, Task] = {}  # by the take's name; it is replaced and never changed
-        self._ended, self._lock = ended, threading.Lock()
+        self._ended, self._fits_of, self._lock = ended, fits_of, threading.Lock()
         self._running: tuple[Task, Run] | None = None
         self._thread: threading.Thread | None = None
 
@@ -78,8 +84,10 @@ class Queue:
         while running := self._next():
             (task, run), request = running, running[1].request
             try:
-                steps = plan([task.take], request.recipe, request.output, request.out, lambda: None)
-                (outcome,) = run.execute(steps).outcomes
+                ((take, step),) = plan([task.take], request.recipe, request.output, request.out, lambda: None)
+                if isinstance(step, Job):
+                    step = replace(step, fits=self._fits_of(task.take.name))
+                (outcome,) = run.execute([(take, step)]).outcomes
             except Cancelled:
                 continue
             except Exception as error:

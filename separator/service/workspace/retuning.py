@@ -19,6 +19,7 @@ class Fit:
     options: Options
     record: TakeRecord
     model: Model
+    basis: str | None = None  # see `job.basis_of`; it is not known of a fit that was read from disk
 
 
 @dataclass(frozen=True)
