@@ -132,11 +132,20 @@ def test_a_stereo_drum_track_keeps_its_image():
     assert np.ptp(level_db(stems[2:4]) - level_db(tracks[2:4])) < 0.8
 
 
+def test_rounding_in_the_tracks_does_not_change_the_stems():
+    """The bass and the guitar share notes, and their filters must settle all the same."""
+    take = live_band()
+    rounded = take.tracks * np.random.default_rng(0).normal(1, 1e-7, take.tracks.shape)
+    again = separator.separate(rounded.astype(np.float32), take.rate, names=take.names)
+    assert snr(again.stems, separated(live_band, True).stems).min() > 40
+
+
 def test_an_amplifier_is_not_rated_down_for_a_leak_that_its_di_seems_to_have_too():
     take, result = live_band(), separated(live_band, True)
     amplifier = take.row("Bass Amp")
     true_db = snr(result.stems, take.truth)[amplifier]
-    assert 10 < result.diagnostics.quality[amplifier].estimated_sdr_db < true_db + 4
+    assert true_db > 18
+    assert true_db - 10 < result.diagnostics.quality[amplifier].estimated_sdr_db < true_db + 4
 
 
 @pytest.mark.parametrize("named", [True, False])

@@ -22,6 +22,9 @@ _RINGING = 0.3  # the share of a frame's power that its bleed carries into the n
 _FLOOR = 1e-5  # of a mic's mean power in the band
 _FIRST_MISFIT, _LAST_MISFIT, _COOLING = 1.5, 0.1, 0.6  # the part of the bleed taken to remain, by round
 _BLIND_ROUNDS = 2  # before the prior starts to follow the evidence
+# The part of each best step that is taken. Two mics that share notes both step to remove the same correlation,
+# and whole steps would overshoot it back and forth for ever.
+_RELAXATION = 0.9
 _LOOSEST = 100  # times its first guess, the most that a path's prior may grow
 _POOL = 64  # bins on either side that share a path's prior
 
@@ -91,8 +94,8 @@ class PathFit:
     ) -> None:
         self._blocks, self._framing = blocks, SineFraming(window, window // 2)
         self._heard = blocks.split(x)
-        self._stems = self._framing.forward(x)
-        level = power(self._stems)
+        self._tracks = self._framing.forward(x)  # the stems of the first round, which has no paths
+        level = power(self._tracks)
         self._floor = _FLOOR * level.mean(axis=(0, 2))[:, None] + np.float32(1e-12)
         hops = np.pad(heard.reshape(len(level) - 1, -1, len(x)).all(axis=1), ((1, 1), (0, 0)), mode="edge")
         self._audible = (hops[1:] & hops[:-1]).astype(np.float32)[..., None]
@@ -154,15 +157,17 @@ class PathFit:
         while self.rounds < most:
             if (self._improve() <= negligible).all() and self.rounds >= fewest:
                 break
-        del self._heard, self._stems, self._change, self._step  # fits are kept until all bands are done
+        del self._heard, self._change, self._step  # fits are kept until all bands are done
 
     def _improve(self) -> np.ndarray:
         """One round. Returns the power by which each stem changed."""
         blocks, framing = self._blocks, self._framing
-        stem_blocks, stems = self._heard, self._stems  # at first there are no paths
         if self.rounds:
             stem_blocks = mixed(unmixing(self.response()), self._heard)
-            stems = self._stems = self._spectra(stem_blocks)
+            stems = self._spectra(stem_blocks)
+        else:
+            stem_blocks, stems = self._heard, self._tracks
+            del self._tracks
         level = power(stems)
         weights = self._weights(level)
 
@@ -181,7 +186,7 @@ class PathFit:
         effect = self._spectra(mixed(blocks.response(taps, self._early), stem_blocks))
         on_prior = inner_products(*map(_by_pair, (precision, -self._segments, direction, self._step)))
         on_stems = inner_products(weights, stems, effect, self._change)
-        new, old = _best_mix(on_stems + on_prior.reshape(5, *self._prior.shape).sum(axis=2))
+        new, old = _RELAXATION * _best_mix(on_stems + on_prior.reshape(5, *self._prior.shape).sum(axis=2))
         self._step = new[:, None] * direction + old[:, None] * self._step
         _blend(self._change, old, effect, new)
         self._taps += self._to_taps(self._step)
