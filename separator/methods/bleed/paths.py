@@ -22,7 +22,7 @@ _RINGING = 0.3  # the share of a frame's power that its bleed carries into the n
 _FLOOR = 1e-5  # of a mic's mean power in the band
 _FIRST_MISFIT, _LAST_MISFIT, _COOLING = 1.5, 0.1, 0.6  # the part of the bleed taken to remain, by round
 _BLIND_ROUNDS = 2  # before the prior starts to follow the evidence
-# The part of each best step that is taken. Two mics that share notes both step to remove the same correlation,
+# The part of each best step that is taken. Two mics that share notes both remove the same correlation,
 # and whole steps would overshoot it back and forth for ever.
 _RELAXATION = 0.9
 _LOOSEST = 100  # times its first guess, the most that a path's prior may grow
