@@ -49,6 +49,16 @@ def test_sums_are_right_across_the_edges_of_tiles(frames, rows, columns, bins, d
     np.testing.assert_allclose(products(y, x), np.einsum("tmf,tjf->mjf", y, x[:frames].conj()), atol=1e-4)
 
 
+@given(shapes, seeds, st.integers(1, 4), st.sampled_from([0, 20]))
+def test_matrices_side_by_side_take_one_frame_after_another(shape, seed, count, more):
+    frames, channels, bins = shape[0] + more, *shape[1:]
+    x, matrices = random(seed, (frames + count - 1, channels, bins)), random(seed, (count, 3, channels, bins))
+    total = np.zeros((frames, 3, bins), np.complex64)
+    add_mixed(np.hstack(matrices), x, total)
+    expected = sum(np.einsum("mjf,tjf->tmf", one, x[lag : lag + frames]) for lag, one in enumerate(matrices))
+    np.testing.assert_allclose(total, expected, atol=1e-4)
+
+
 @given(shapes, seeds)
 def test_inner_products(shape, seed):
     weights, x, y = random(seed, shape, np.float32), random(seed + 1, shape), random(seed + 2, shape)

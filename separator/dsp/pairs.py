@@ -42,7 +42,7 @@ def _contract_in_tiles(
     a: np.ndarray, b: np.ndarray, out: np.ndarray, space: tuple[np.ndarray, ...], over_frames: bool, add: bool
 ) -> None:
     lefts, rights, sums = space
-    width, terms, columns = sums.shape[3], a.shape[0 if over_frames else 1], range(out.shape[1])
+    width, terms, columns = sums.shape[3], len(a) if over_frames else b.shape[1], range(out.shape[1])
     height, depth = lefts.shape[1] - 1, lefts.shape[2] - 1
     for start in range(0, b.shape[2], len(sums) * width):
         bins = range(start, min(start + len(sums) * width, b.shape[2]))
@@ -52,7 +52,11 @@ def _contract_in_tiles(
                 gather(out, rows, columns, bins, sums, np.False_, np.False_)
             for first in range(0, max(terms, 1), depth):
                 some = range(first, min(first + depth, terms))
-                gather(a, rows, some, bins, lefts, over_frames, np.False_)
+                if over_frames:
+                    gather(a, rows, some, bins, lefts, np.True_, np.False_)
+                else:
+                    later = range(rows.start + first // depth, rows.stop + first // depth)
+                    gather(a, later, range(len(some)), bins, lefts, np.False_, np.False_)
                 if top == 0 or terms > depth:
                     gather(b, columns, some, bins, rights, over_frames, over_frames)
                 shape = (-(-len(bins) // width), len(rows), len(columns), len(some))
@@ -75,7 +79,11 @@ def _contract(a: np.ndarray, b: np.ndarray, out: np.ndarray, *, over_frames: boo
 
 
 def add_mixed(matrix: np.ndarray, signals: np.ndarray, out: np.ndarray) -> None:
-    """Add `mixed` to a contiguous ``out``, in its frames and the matrix's bins."""
+    """Add `mixed` to a contiguous ``out``, in its frames and the matrix's bins.
+
+    The matrix may be several side by side, as a filter's partitions are. Each then takes the frame after the
+    one before it, so ``signals`` needs as many more frames than ``out``.
+    """
     _contract(signals, matrix, out, over_frames=False, add=True)
 
 

@@ -1,6 +1,7 @@
 """The two stages that clean close mics: `Cancel` subtracts the bleed, and `Duck` turns down what is left."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import chain, pairwise
 from typing import ClassVar
 
@@ -65,13 +66,18 @@ class Cancel(Spectral):
     def framing(self) -> Framing:
         return Blocks(self.hop).framing
 
+    @cached_property
+    def _side_by_side(self) -> np.ndarray:
+        """The partitions as one matrix, from the one for the oldest frame."""
+        by_row = np.ascontiguousarray(self.response[::-1].transpose(1, 0, 2, 3))
+        return by_row.reshape(self.outputs, len(self.response) * self.inputs, self.response.shape[3])
+
     def filter(self, spectra: np.ndarray) -> np.ndarray:
         """Takes and gives frames of samples, since a mute is only plain to see in time."""
         frames, blocks = spectra, Blocks(self.hop)
         heard = blocks.analyse(frames)
         predicted = np.zeros_like(heard[self.past :])
-        for age, partition in enumerate(self.response):
-            add_mixed(partition, heard[self.past - age :], predicted)
+        add_mixed(self._side_by_side, heard, predicted)
         tracks, bleed = frames[self.past :, :, blocks.valid], blocks.synthesise(predicted)
         if self.cells:
             shape = (*tracks.shape[:2], self.cells, -1)
