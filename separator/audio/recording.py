@@ -12,9 +12,7 @@ from separator.dsp.threads import spans
 from separator.errors import InputError
 
 BLOCK_VALUES = 2**21  # samples times channels in a streamed block
-_WIDE = (
-    16  # with more channels, `blocks` get no shorter, so that they still hold several frames of long filters
-)
+_WIDE = 16  # with more channels, `blocks` get no shorter: each should hold several frames of a long filter
 
 
 @dataclass(frozen=True)

@@ -89,9 +89,7 @@ class Blocks:
 
     def taps(self, response: np.ndarray, early: int, count: int) -> np.ndarray:
         """The inverse of `response`, cut to ``count`` taps. Missing top bins are zero."""
-        if missing := max(
-            self.hop + 1 - response.shape[-1], 0
-        ):  # NumPy would pad them too, at half the speed
+        if (missing := self.hop + 1 - response.shape[-1]) > 0:  # NumPy's FFT is slow if it has to pad them
             response = np.pad(response, [(0, 0)] * (response.ndim - 1) + [(0, missing)])
         circle = np.fft.irfft(response, 2 * self.hop, norm="ortho")
         taps = np.concatenate([circle[..., 2 * self.hop - early :], circle[..., : count - early]], axis=-1)

@@ -293,8 +293,8 @@ def run_blind_study(
 
         fitted: list[dict[tuple[Setting, str], _Fit]] = [{} for _ in seeds]
         mapped = spread if len(seeds) * len(settings) * outputs > _FEW_ROWS else map
-        results = mapped(partial(_fit_each, design.contrasts, outputs), draws())
-        for (fits, setting), found in zip(product(fitted, settings), results, strict=True):
+        fit_each = partial(_fit_each, design.contrasts, outputs)
+        for (fits, setting), found in zip(product(fitted, settings), mapped(fit_each, draws()), strict=True):
             fits |= {(setting, name): fit for name, fit in found.items()}
             progress(len(seeds) * len(settings))
         runs, first_noises = _runs(fitted, refined), noises_of(seeds[0])

@@ -12,11 +12,11 @@ from separator.model.stages import Matrix, Sidechained, Spectral, Stage
 
 # 190 dB over full scale. A model is fitted near full scale, and powers of louder samples could overflow.
 _LOUDEST = np.float32(2**32)
+_GROUP_VALUES = 2**18  # samples that are few enough to stay in cache, and enough to be worth a thread
 
 
 def _row_groups(audio: np.ndarray) -> list[slice]:
-    """Rows that are few enough to stay in cache, and enough to be worth a thread."""
-    return spans(len(audio), 2**18 // max(audio.shape[1], 1))
+    return spans(len(audio), _GROUP_VALUES // max(audio.shape[1], 1))
 
 
 class _SpectralRunner:

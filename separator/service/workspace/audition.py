@@ -193,9 +193,8 @@ class Audition:
 
     def _fit(self, take: Take, recording: TakeRecording, options: Options) -> Fit:
         fitted = fit_recording(recording, options, self._report)
-        record = take_record(
-            take, recording, fitted.diagnostics, plan_stems(fitted.model, recording, Output())
-        )
+        stems = plan_stems(fitted.model, recording, Output())
+        record = take_record(take, recording, fitted.diagnostics, stems)
         return Fit(options, record, fitted.model, basis_of(take, self._files, options))
 
     @property
