@@ -140,7 +140,7 @@ class SpatialWiener(Sidechained):
 
     def filter(self, spectra: np.ndarray) -> np.ndarray:
         earlier, mics = np.split(spectra, [self.inputs - len(self.whitening)], axis=1)
-        x = mixed(self.whitening, np.ascontiguousarray(mics))
+        x = mixed(self.whitening, mics)
         outer, weights = direction_products(x)
         shares, gates = self._leaders(outer, weights)
         x, sizes = x[self.turn : -self.turn], np.square(weights[self.turn : -self.turn]) + np.sqrt(_TINY)

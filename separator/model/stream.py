@@ -181,6 +181,7 @@ def run_stages(stages: Sequence[Stage], excerpt: Excerpt) -> Excerpt:
 
     def run(at: int, start: int, stretch: np.ndarray) -> None:
         stream = Stream(stages, excerpt.channels, range(excerpt.channels), start)
+        # `blocks` would be longer for a wide take, and this is when a fit holds the most memory.
         pieces = (stretch[:, span] for span in spans(stretch.shape[1], BLOCK_VALUES // excerpt.channels))
         fill(result[:, at:], stream.aligned(pieces))
 

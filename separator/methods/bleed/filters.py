@@ -20,7 +20,7 @@ def bleed_response(paths: Paths, rivals: np.ndarray) -> np.ndarray:
 
     def fill(bins: slice) -> None:
         mixing = paths.response[..., bins]
-        separating = np.ascontiguousarray(unmixing(mixing.copy()).transpose(1, 0, 2))
+        separating = unmixing(mixing.copy()).transpose(1, 0, 2)
         response[..., bins] = mixed(mixing * rivals[..., None], separating).transpose(1, 0, 2)
 
     thread_map(fill, spans(response.shape[2], _JOB_VALUES // rivals.size))

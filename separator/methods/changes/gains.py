@@ -60,8 +60,9 @@ def _links(probes: Probes, pairs: list[Pair]) -> _Links:
     band = np.searchsorted(_REACHES, np.subtract.outer(probes.seconds, probes.seconds))
     bands = [band == reach for reach in range(1, band.max() + 1)]
 
-    def of_pair(i: int, j: int) -> tuple[np.ndarray, ...]:
-        prints, ratio = fingerprints(probes, (i, j)), probes.levels[:, i] - probes.levels[:, j]
+    def of_pair(pair: Pair) -> tuple[np.ndarray, ...]:
+        i, j = pair
+        prints, ratio = fingerprints(probes, pair), probes.levels[:, i] - probes.levels[:, j]
         agreement = Comparison.of(prints, prints).agreement
         size = np.abs(agreement)
         best = size.max(axis=1)
@@ -78,7 +79,7 @@ def _links(probes: Probes, pairs: list[Pair]) -> _Links:
         mics = np.full(len(later), i), np.full(len(later), j)
         return earlier, later, *mics, decibels, signs < 0, np.square(size[linked])
 
-    parts = thread_map(lambda pair: of_pair(*pair), pairs)
+    parts = thread_map(of_pair, pairs)
     return _Links(*map(np.concatenate, zip(*parts, strict=True)))
 
 

@@ -34,7 +34,7 @@ def whitening_of(spectra: np.ndarray) -> np.ndarray:
         variances, axes = np.linalg.eigh(scatter)
         variances = variances.clip(0) / (variances[:, -1:] + _TINY) + _WHITENING_FLOOR
         whitening = axes / np.sqrt(variances)[:, None] @ axes.conj().mT @ whitening
-        whitened = mixed(np.ascontiguousarray(whitening.transpose(1, 2, 0), np.complex64), some)
+        whitened = mixed(whitening.transpose(1, 2, 0), some)
     before, after = (power(x).mean(axis=(0, 1), dtype=float) + _TINY for x in (some, whitened))
     gains = np.sqrt((before / before.mean()) ** _TILT / after)
     return np.ascontiguousarray(whitening.transpose(1, 2, 0) * gains, np.complex64)

@@ -81,7 +81,7 @@ def project_back(unmixing: np.ndarray, x: np.ndarray) -> tuple[np.ndarray, np.nd
 
     def solve(bins: slice) -> tuple[np.ndarray, np.ndarray]:
         heard = np.ascontiguousarray(spectra[..., bins])
-        outputs = mixed(np.ascontiguousarray(unmixing[..., bins]), heard)
+        outputs = mixed(unmixing[..., bins], heard)
         own, cross = (products(outputs, other).transpose(2, 0, 1) for other in (outputs, heard))
         level = np.einsum("fnn->fn", own.real).copy()
         ridge = _RIDGE * level.sum(axis=1) + np.float32(1e-20)
